@@ -1,0 +1,63 @@
+"""The settings that a checkpoint's weights were trained to read, and the markers that structure a sequence."""
+
+from dataclasses import asdict, dataclass, fields
+from enum import StrEnum
+from typing import Any
+
+from .errors import CheckpointError
+
+FORMAT_VERSION = 1
+
+
+class Marker(StrEnum):
+    """The special tokens that hdgist adds. Their order fixes their ids."""
+
+    # Learned: run through the layers with embeddings of their own.
+    GIST_TOOL = "<|gist_tool|>"
+    GIST_ARG = "<|gist_arg|>"
+    GIST_VALUE = "<|gist_value|>"
+    RECONSTRUCT = "<|reconstruct|>"
+    # Silent: they shape masks and positions, and are never run.
+    ENTRY = "<|entry|>"
+    END_ENTRY = "<|/entry|>"
+    NAME = "<|name|>"
+    END_NAME = "<|/name|>"
+    CONTRACT = "<|contract|>"
+    END_CONTRACT = "<|/contract|>"
+    CONVERSATION = "<|conversation|>"
+    LIVE = "<|live|>"
+
+
+GISTS = (Marker.GIST_TOOL, Marker.GIST_ARG, Marker.GIST_VALUE)
+LEARNED = (*GISTS, Marker.RECONSTRUCT)
+
+# Granite's own call syntax. A base that lacks these tokens has them added.
+CALL, END_CALL, RESULT, END_RESULT = "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
+
+
+@dataclass(frozen=True)
+class GistFormat:
+    format_version: int = FORMAT_VERSION
+    style: str = "named"
+    tool_span: int = 4096  # every tool ends at this position, and the conversation starts there
+    tokens_per_gist: int = 48  # a longer description gets more gists
+    role_header: str = "<|start_of_role|>{role}<|end_of_role|>"
+    end_of_turn: str = "<|end_of_text|>"
+
+    def __post_init__(self) -> None:
+        if self.style != "named":
+            raise CheckpointError(f"the gist style {self.style!r} is unknown; this release has 'named'")
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "GistFormat":
+        if saved.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            raise CheckpointError(
+                f"the checkpoint has format version {saved['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade hdgist"
+            )
+        if unknown := saved.keys() - {field.name for field in fields(cls)}:
+            raise CheckpointError(f"unknown gist format settings: {', '.join(sorted(unknown))}")
+        return cls(**saved)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)

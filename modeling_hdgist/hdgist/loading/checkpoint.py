@@ -1,0 +1,155 @@
+"""A model on disk or on the Hub, read with numpy alone: a merged checkpoint, or a PEFT adapter on a base."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from ..errors import CheckpointError
+from ..families import check_family
+from ..gist_format import GistFormat
+from ..vocabulary import Vocabulary
+from .bases import GIST_EMBEDDINGS, Weights, chat_syntax, convert_weights, decoder_config
+from .folders import locate
+from .json_files import read_json
+
+DEFAULT_MODEL = Path(__file__).parent.parent / "default_adapter"
+
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+ADAPTER_FORMAT = "gist_format.json"
+_PEFT_PREFIX = "base_model.model."
+_UNMERGEABLE_OPTIONS = ("use_dora", "use_rslora", "rank_pattern", "alpha_pattern", "fan_in_fan_out")
+
+Source = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path  # whole weights: a stock base, or a merged hdgist model
+    source: str  # the Hub id or folder that they came from
+    revision: str | None = None
+    adapter: Path | None = None
+    settings: dict[str, Any] | None = None  # the gist format, where `folder` is a stock base
+
+    @classmethod
+    def open(cls, model: Source | None = None, revision: str | None = None) -> "Checkpoint":
+        """A trained model: a folder or a Hub id, merged or an adapter. The default is the shipped adapter."""
+        source = str(DEFAULT_MODEL if model is None else model)
+        folder = locate(source, revision)
+        if (folder / ADAPTER_FORMAT).exists():
+            settings = GistFormat.from_dict(read_json(folder / ADAPTER_FORMAT)).as_dict()
+            peft = read_json(folder / ADAPTER_CONFIG)
+            base, base_revision = peft["base_model_name_or_path"], peft.get("revision")
+            return cls(locate(base, base_revision), base, base_revision, folder, settings)
+        checkpoint = cls(folder, source, revision)
+        if not (folder / "config.json").exists() or not checkpoint.is_merged:
+            raise CheckpointError(
+                f"{source} is not an hdgist model: it has neither {ADAPTER_FORMAT} nor a config.json of type 'hdgist'"
+            )
+        return checkpoint
+
+    @classmethod
+    def untrained(cls, base: Source, revision: str | None = None, **settings: Any) -> "Checkpoint":
+        """A stock base with gist tokens added, ready for training."""
+        return cls(locate(str(base), revision), str(base), revision, settings=settings)
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        return dict(read_json(self.folder / "config.json"))
+
+    @property
+    def is_merged(self) -> bool:
+        return self._config.get("model_type") == "hdgist"
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        file = self.folder / "tokenizer.json"
+        try:
+            tokenizer = Tokenizer.from_file(str(file))
+        except Exception as error:  # the only type that tokenizers raises
+            raise CheckpointError(f"cannot read {file}: {error}") from None
+        settings = self._config["gist_format"] if self.is_merged else chat_syntax(tokenizer) | (self.settings or {})
+        return Vocabulary(tokenizer, GistFormat.from_dict(settings))
+
+    @cached_property
+    def decoder_config(self) -> dict[str, Any]:
+        if not self.is_merged:
+            return decoder_config(self._config, self.vocabulary)
+        check_family(self._config["text_config"]["model_type"])
+        return dict(self._config["text_config"])
+
+    def base_weights(self) -> Weights:
+        """The weights under the adapter, in the precision in which they are stored."""
+        weights = {name: weight for file in self._weight_files() for name, weight in _load(file).items()}
+        return weights if self.is_merged else convert_weights(weights, self.vocabulary)
+
+    def weights(self) -> Weights:
+        """All weights. Those that the adapter changes are merged in float32."""
+        weights = self.base_weights()
+        if self.adapter:
+            self._merge(self.adapter, weights)
+        return weights
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the weights, the config or the vocabulary do."""
+        files = [*self._weight_files(), self.folder / "config.json", self.folder / "tokenizer.json"]
+        if self.adapter:
+            files += [self.adapter / ADAPTER_CONFIG, self.adapter / ADAPTER_WEIGHTS]
+        identity = [self.vocabulary.format.as_dict(), *map(_content_hash, files)]
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+
+    def _weight_files(self) -> list[Path]:
+        if not (files := sorted(self.folder.glob("model*.safetensors"))):
+            raise CheckpointError(f"{self.source} has no model*.safetensors file; other formats are never unpickled")
+        return files
+
+    def _merge(self, folder: Path, weights: Weights) -> None:
+        peft = read_json(folder / ADAPTER_CONFIG)
+        if options := [option for option in _UNMERGEABLE_OPTIONS if peft.get(option)]:
+            raise CheckpointError(f"{folder} is not a plain LoRA adapter: it sets {', '.join(options)}")
+        stored = _load(folder / ADAPTER_WEIGHTS)
+        adapter = {name.removeprefix(_PEFT_PREFIX): weight.astype(np.float32) for name, weight in stored.items()}
+
+        def fitting(name: str, shape: tuple[int, ...]) -> str:
+            if name not in weights or weights[name].shape != shape:
+                raise CheckpointError(f"the adapter in {folder} is for another base: {self.source} has no {name} {shape}")
+            return name
+
+        for name, weight in adapter.items():
+            if name.endswith(".lora_A.weight"):
+                change = adapter[name.replace("lora_A", "lora_B")] @ weight * (peft["lora_alpha"] / peft["r"])
+                target = fitting(name.replace(".lora_A", ""), change.shape)
+                weights[target] = weights[target].astype(np.float32) + change
+            elif not name.endswith(".lora_B.weight"):
+                weights[fitting(name, weight.shape)] = weight
+        if GIST_EMBEDDINGS not in adapter and not self.is_merged:
+            raise CheckpointError(f"the adapter in {folder} has no gist embeddings")
+
+
+def _load(file: Path) -> Weights:
+    try:
+        return load_file(file)
+    except (OSError, SafetensorError) as error:
+        raise CheckpointError(f"cannot read {file}: {error}") from None
+
+
+def _content_hash(file: Path) -> str:
+    target = file.resolve()
+    if target.parent.name == "blobs":  # the Hub's cache names a file by its hash, which saves reading 700 MB
+        return target.name
+    try:
+        with target.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise CheckpointError(f"cannot read {file}: {error.strerror}") from None

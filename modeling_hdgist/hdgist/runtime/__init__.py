@@ -1,0 +1,1 @@
+"""The tuned CPU path, the shortlist, and the caller that joins them."""

@@ -1,0 +1,31 @@
+"""Check a finished call against its whole schema, including the keywords that no grammar can enforce."""
+
+import re
+from collections.abc import Mapping
+
+from .messages import Call
+from .schemas import Schema
+
+try:
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    CAN_VALIDATE = True
+except ImportError:  # a checkpoint must load with torch and transformers alone
+    CAN_VALIDATE = False
+
+
+def call_problem(call: Call, schemas: Mapping[str, Schema]) -> str | None:
+    """Why the call must not be run, or None."""
+    if call.name not in schemas:
+        return f"there is no tool named {call.name!r} to call"
+    if not CAN_VALIDATE:
+        return None
+    try:
+        # An empty registry never fetches a reference.
+        error = best_match(Draft202012Validator(schemas[call.name], registry=Registry()).iter_errors(call.arguments))
+    except (re.error, ArithmeticError, AttributeError, RecursionError, TypeError, Unresolvable) as failure:
+        return f"the schema of {call.name} cannot be checked: {failure}"
+    return error and f"{call.name}{error.json_path.removeprefix('$')}: {error.message}"

@@ -1,0 +1,47 @@
+"""Put a trainable LoRA adapter on a checkpoint, and save one in the form that hdgist loads."""
+
+import copy
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from safetensors.torch import save_file
+
+from hdgist.loading.checkpoint import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_WEIGHTS, Checkpoint
+from hdgist.loading.torch_models import load_model
+
+from .recipe import Recipe
+
+PROJECTIONS = r".*\.(q|k|v|o|gate|up|down)_proj"
+
+
+def trainable_model(checkpoint: Checkpoint, recipe: Recipe) -> Any:
+    """The checkpoint's own adapter if it has one, and otherwise a new one."""
+    base = load_model(checkpoint, merge_adapter=False, dtype=getattr(torch, recipe.precision))
+    base.gist_embeddings.float()  # updates are far smaller than bfloat16 can hold
+    if checkpoint.adapter:
+        return PeftModel.from_pretrained(base, checkpoint.adapter, is_trainable=True)
+    lora = LoraConfig(
+        r=recipe.lora_rank, lora_alpha=recipe.lora_alpha, target_modules=PROJECTIONS, modules_to_save=["gist_embeddings"]
+    )
+    return get_peft_model(base, lora)
+
+
+def save_adapter(model: Any, checkpoint: Checkpoint, folder: Path) -> None:
+    """PEFT's files in float16, and the gist format. Each replaces its predecessor whole."""
+    config = copy.copy(model.peft_config["default"])
+    is_local = Path(checkpoint.source).is_dir()
+    config.base_model_name_or_path = str(checkpoint.folder.resolve()) if is_local else checkpoint.source
+    config.revision, config.inference_mode = checkpoint.revision, True
+    weights = get_peft_model_state_dict(model, save_embedding_layers=False)
+    with TemporaryDirectory(dir=folder) as scratch:
+        staging = Path(scratch)
+        config.save_pretrained(scratch)
+        halved = {name: weight.detach().cpu().half() for name, weight in weights.items()}
+        save_file(halved, staging / ADAPTER_WEIGHTS, metadata={"format": "pt"})
+        (staging / ADAPTER_FORMAT).write_text(json.dumps(checkpoint.vocabulary.format.as_dict(), indent=2) + "\n")
+        for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_FORMAT):
+            (staging / name).replace(folder / name)

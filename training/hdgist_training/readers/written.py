@@ -1,0 +1,35 @@
+"""The model-labelled examples that ship in `examples/`; its README gives the format."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hdgist.loading.json_files import read_json, read_json_lines
+from hdgist.tools import parse_tools
+
+from ..corpus import Conversation, Group, calls_message
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def read_written(data: Path, examples: Path = EXAMPLES) -> Iterator[Group]:
+    for file in sorted(examples.glob("*.jsonl")):
+        for row in read_json_lines(file):
+            tools = row["tools"]
+            if "catalogue" in row:
+                catalogue = read_json(data / "catalogues/mcp" / row["catalogue"])["tools"]
+                tools = {tool["name"]: tool for tool in catalogue if tool["name"] in row["tools"]}.values()
+            yield Group(parse_tools(tools), [_conversation(dialogue) for dialogue in row["dialogues"]])
+
+
+def _conversation(dialogue: list[dict[str, Any]]) -> Conversation:
+    messages = []
+    for turn in dialogue:
+        ((kind, content),) = turn.items()
+        if kind == "calls":
+            messages.append(calls_message(content))
+        elif kind == "results":
+            messages += [{"role": "tool", "content": result} for result in content]
+        else:
+            messages.append({"role": kind, "content": content})
+    return messages

@@ -1,0 +1,155 @@
+"""One training run, from a recipe to an adapter folder. Running it again resumes it."""
+
+import hashlib
+import json
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from transformers import TrainingArguments, set_seed
+
+from hdgist.errors import HDGistError
+from hdgist.files import write_atomically
+from hdgist.loading.checkpoint import Checkpoint
+from hdgist.loading.json_files import read_json
+from hdgist.rendering import Renderer
+
+from .adapters import save_adapter, trainable_model
+from .block_attention import use_block_attention
+from .corpus import Group
+from .mixture import mix
+from .packing import Pack, Packer
+from .recipe import Recipe
+from .trainer import Collator, GistTrainer, StopEarly
+
+logger = logging.getLogger(__name__)
+
+RUN_FORMAT_VERSION = 1
+RUN_RECORD = "training.json"
+HELD_OUT = "held_out.jsonl"
+_FREE_TO_CHANGE = {"compile", "gradient_checkpointing", "save_steps", "sources"}  # sources count through the packs
+
+
+def train(
+    recipe: Recipe, data: Path, output: Path, *, max_steps: int | None = None, max_minutes: float | None = None
+) -> int:
+    """Train until the recipe ends or a limit is met, write the adapter to `output`, and return the step reached."""
+    stop_early = StopEarly(max_steps, max_minutes)
+    checkpoint = _starting_point(recipe)
+    renderer = Renderer(checkpoint.vocabulary)
+    groups, held_out = mix(recipe, data, renderer)
+    packs = [pack for pack in Packer(renderer, recipe).pack(groups) if any(pack.weights)]
+    if not packs:
+        raise HDGistError("the recipe leaves nothing to train on; lower held_out or raise max_group_tokens")
+    tokens = [checkpoint.vocabulary.count_run(pack.ids) for pack in packs]
+    logger.info("%s packs, %s tokens", f"{len(packs):,}", f"{sum(tokens):,}")
+
+    arguments = _arguments(recipe, output, len(packs))
+    with arguments.main_process_first():
+        _claim(output, recipe, packs, sum(tokens))
+        _write_held_out(held_out, output / HELD_OUT)
+    saved_step = _last_saved_step(output)
+    if saved_step >= min(max_steps or arguments.max_steps, arguments.max_steps) and _has_adapter(output, saved_step):
+        return saved_step
+
+    set_seed(recipe.seed)
+    model = trainable_model(checkpoint, recipe)
+    on_cpu = arguments.device.type == "cpu"
+    if on_cpu:
+        use_block_attention(model.get_base_model())
+    if recipe.compile:  # the layers are alike, so one compilation serves them all
+        for layer in model.get_base_model().model.layers:
+            layer.compile(dynamic=True)
+    trainer = GistTrainer(
+        model=model,
+        args=arguments,
+        train_dataset=packs,
+        data_collator=Collator(checkpoint.vocabulary, with_blocks=on_cpu),
+        callbacks=[stop_early],
+        gist_learning_rate=recipe.gist_learning_rate,
+    )
+    trainer.train(resume_from_checkpoint=str(output / f"checkpoint-{saved_step}") if saved_step else None)
+    step: int = trainer.state.global_step
+    if trainer.is_world_process_zero():
+        save_adapter(model, checkpoint, output)
+        _write_record(output, read_json(output / RUN_RECORD) | {"step": step, "steps": arguments.max_steps})
+    return step
+
+
+def _starting_point(recipe: Recipe) -> Checkpoint:
+    if recipe.base:
+        return Checkpoint.untrained(recipe.base, recipe.revision, **recipe.gist_format)
+    return Checkpoint.open(None if recipe.start_from == "default" else recipe.start_from, recipe.revision)
+
+
+def _arguments(recipe: Recipe, output: Path, packs: int) -> TrainingArguments:
+    arguments = TrainingArguments(
+        output_dir=str(output),
+        per_device_train_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=recipe.gradient_accumulation,
+        train_sampling_strategy="sequential",
+        learning_rate=recipe.learning_rate,
+        lr_scheduler_type="warmup_stable_decay",
+        bf16=recipe.precision == "bfloat16",
+        use_cpu=not torch.cuda.is_available(),
+        gradient_checkpointing=recipe.gradient_checkpointing,
+        save_steps=recipe.save_steps,
+        save_total_limit=2,
+        logging_steps=10,
+        disable_tqdm=False,
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
+        report_to="none",
+        seed=recipe.seed,
+    )
+    steps = max(1, packs // (recipe.batch_size * recipe.gradient_accumulation * arguments.world_size))
+    arguments.max_steps, arguments.warmup_steps = steps, int(steps * recipe.warmup)
+    arguments.lr_scheduler_kwargs = {"num_decay_steps": int(steps * recipe.decay), "decay_type": "linear"}
+    return arguments
+
+
+def _claim(output: Path, recipe: Recipe, packs: list[Pack], tokens: int) -> None:
+    """Record what this run is, or make sure that the folder holds the same run."""
+    settings = recipe.model_dump(mode="json", exclude=_FREE_TO_CHANGE)
+    digest = hashlib.sha256(json.dumps([vars(pack) for pack in packs]).encode()).hexdigest()
+    if not (output / RUN_RECORD).exists():
+        if output.exists() and (not output.is_dir() or any(output.iterdir())):
+            raise HDGistError(f"{output} already holds something else; choose another --output")
+        output.mkdir(parents=True, exist_ok=True)
+        record = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "data": digest, "tokens": tokens}
+        return _write_record(output, record | {"step": 0})
+    record = read_json(output / RUN_RECORD)
+    if record["format_version"] > RUN_FORMAT_VERSION:
+        raise HDGistError(f"{output} holds a run of a newer hdgist (format {record['format_version']}); upgrade")
+    changed = [name for name, value in record["settings"].items() if settings.get(name) != value]
+    if changed or record["data"] != digest:
+        raise HDGistError(f"{output} holds a run with other {', '.join(changed) or 'data'}; choose another --output")
+
+
+def _write_record(output: Path, record: dict[str, object]) -> None:
+    write_atomically(output / RUN_RECORD, (json.dumps(record, indent=2) + "\n").encode())
+
+
+def _write_held_out(groups: list[Group], path: Path) -> None:
+    rows = [
+        {"messages": messages, "tools": [tool.as_openai() for tool in group.tools]}
+        for group in groups
+        for messages in group.conversations
+    ]
+    if rows:
+        write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+def _last_saved_step(output: Path) -> int:
+    """The Trainer writes its state last, so a save that was cut short has none that parses."""
+    steps = [0]
+    for state in output.glob("checkpoint-*/trainer_state.json"):
+        with suppress(HDGistError):
+            steps.append(read_json(state)["global_step"])
+    return max(steps)
+
+
+def _has_adapter(output: Path, step: int) -> bool:
+    return bool(read_json(output / RUN_RECORD)["step"] == step)

@@ -1,0 +1,78 @@
+"""transformers' Trainer over packs, with a weighted loss, a rate of its own for the gists, and limits."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import Trainer, TrainerCallback
+
+from hdgist.layout import Layout
+from hdgist.vocabulary import Vocabulary
+
+from .block_attention import key_blocks
+from .packing import Pack
+
+
+@dataclass
+class Collator:
+    vocabulary: Vocabulary
+    with_blocks: bool
+
+    def __call__(self, packs: list[Pack]) -> dict[str, Any]:
+        def padded(rows: Any) -> Tensor:
+            return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
+
+        ids, weights = padded(pack.ids for pack in packs), padded(list(map(float, pack.weights)) for pack in packs)
+        # The vocabulary is wide, so logits are made only where there is a loss. Padding points at column 0.
+        targets = padded([index for index, weight in enumerate(pack.weights) if weight] for pack in packs)
+        batch: dict[str, Any] = {
+            "input_ids": ids,
+            "attention_mask": padded([1] * len(pack.ids) for pack in packs),
+            "logits_to_keep": (targets - 1).clamp(min=0),
+            "target_ids": ids.gather(1, targets),
+            "target_weights": weights.gather(1, targets),
+        }
+        if self.with_blocks:
+            masks = [torch.from_numpy(Layout(self.vocabulary, pack.ids).mask()) for pack in packs]
+            batch["blocks"] = key_blocks(masks)
+        return batch
+
+
+class GistTrainer(Trainer):
+    def __init__(self, *, gist_learning_rate: float, **options: Any) -> None:
+        super().__init__(**options)
+        self.gist_learning_rate = gist_learning_rate
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
+        targets, weights = inputs.pop("target_ids"), inputs.pop("target_weights")
+        logits = model(**inputs).logits
+        losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="none")
+        # Each pack counts equally, so that the batch may be split over any number of processes.
+        return ((losses.view_as(weights) * weights).sum(1) / weights.sum(1)).mean()
+
+    def create_optimizer(self, *_: Any, **__: Any) -> torch.optim.Optimizer:
+        trained = [(name, weight) for name, weight in self.model.named_parameters() if weight.requires_grad]
+        groups = [
+            {"params": [weight for name, weight in trained if "gist_embeddings" not in name]},
+            {"params": [weight for name, weight in trained if "gist_embeddings" in name], "lr": self.gist_learning_rate},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, self.args.learning_rate, (0.9, 0.98), weight_decay=0, fused=True)
+        return self.optimizer
+
+
+class StopEarly(TrainerCallback):
+    """Saves and stops at a step or after a time. The schedule stays the recipe's, so a resumed run is the same run."""
+
+    def __init__(self, max_steps: int | None, max_minutes: float | None) -> None:
+        self.max_steps = max_steps or float("inf")
+        self.deadline = time.monotonic() + 60 * (max_minutes or float("inf"))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        stop = torch.tensor(state.global_step >= self.max_steps or time.monotonic() > self.deadline, device=args.device)
+        if torch.distributed.is_initialized():  # clocks differ, and all processes must stop at one step
+            torch.distributed.all_reduce(stop, torch.distributed.ReduceOp.MAX)
+        if stop:
+            control.should_save = control.should_training_stop = True
