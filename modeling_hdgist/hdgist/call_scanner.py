@@ -22,14 +22,18 @@ class CallScanner:
         self._containers: list[_Container] = []
         self._string: bytearray | None = None
         self._escaped = False
-        self._tool: str | None = None
+        self.tool: str | None = None
 
     @property
     def path(self) -> tuple[str, ...]:
         """The tool, then the keys whose values are open, outermost first. Arrays add no step."""
-        if self._tool is None or not self._containers:
+        if self.tool is None or not self._containers:
             return ()
-        return (self._tool, *(container.key for container in self._containers[1:] if container.key is not None))
+        return (self.tool, *(container.key for container in self._containers[1:] if container.key is not None))
+
+    @property
+    def in_string(self) -> bool:
+        return self._string is not None
 
     def feed(self, piece: bytes) -> None:
         for byte in piece:
@@ -59,7 +63,7 @@ class CallScanner:
         if innermost.key is None:
             innermost.key = _unescape(written)
         elif innermost.key == "name" and len(self._containers) == 1:
-            self._tool = _unescape(written)
+            self.tool = _unescape(written)
 
 
 def _unescape(written: bytearray) -> str:

@@ -10,6 +10,7 @@ from .gist_format import GistFormat
 
 class HDGistConfig(PreTrainedConfig):
     model_type = "hdgist"
+    _auto_class = "AutoConfig"  # with this, `save_pretrained` writes the code and its `auto_map`
     sub_configs: ClassVar[dict[str, Any]] = {"text_config": AutoConfig}
 
     def __init__(self, text_config: Any = None, gist_format: dict[str, Any] | None = None, **kwargs: Any) -> None:

@@ -18,6 +18,7 @@ class Marker(StrEnum):
     GIST_VALUE = "<|gist_value|>"
     RECONSTRUCT = "<|reconstruct|>"
     # Silent: they shape masks and positions, and are never run.
+    TOOL_GAP = "<|tool_gap|>"
     ENTRY = "<|entry|>"
     END_ENTRY = "<|/entry|>"
     NAME = "<|name|>"
@@ -34,13 +35,21 @@ LEARNED = (*GISTS, Marker.RECONSTRUCT)
 # Granite's own call syntax. A base that lacks these tokens has them added.
 CALL, END_CALL, RESULT, END_RESULT = "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
 
+# The base heeds the call syntax only when it stands near the conversation, so that part comes after the tools.
+SYSTEM_PREFIX = (
+    f"You are an assistant with these tools.\n<tools>\n{Marker.TOOL_GAP}\n</tools>\n\n"
+    f"Write each tool call as a JSON object within {CALL}{END_CALL} tags:\n"
+    f'{CALL}\n{{"name": <function-name>, "arguments": <args-json-object>}}\n{END_CALL}'
+)
+
 
 @dataclass(frozen=True)
 class GistFormat:
     format_version: int = FORMAT_VERSION
     style: str = "named"
-    tool_span: int = 4096  # every tool ends at this position, and the conversation starts there
+    tool_span: int = 4096  # every tool ends at this position, where the prefix goes on
     tokens_per_gist: int = 48  # a longer description gets more gists
+    prefix: str = SYSTEM_PREFIX
     role_header: str = "<|start_of_role|>{role}<|end_of_role|>"
     end_of_turn: str = "<|end_of_text|>"
 

@@ -43,7 +43,7 @@ class Thread:
 
     kind: Marker | None
     next_position: int
-    continues: int = PREFIX  # a live reply also sees its conversation
+    continues: int = NONE  # a live reply also sees its conversation
     tokens: list[int] = field(default_factory=list)
 
 
@@ -93,8 +93,11 @@ class Layout:
         thread = np.array([self.thread_of[row] for row in seeing])[:, None]
         continued = np.array([self.threads[self.thread_of[row]].continues for row in seeing])[:, None]
         seen_thread = np.array(self.thread_of)[seen]
+        positions = np.array(self.positions)
 
-        visible = (seen_thread == PREFIX) | (seen_thread == thread) | (seen_thread == continued)
+        # The prefix stands on both sides of the gap that the tools share, and a tool sees only the near side.
+        in_prefix = (seen_thread == PREFIX) & (positions[seen] <= positions[seeing, None])
+        visible = in_prefix | (seen_thread == thread) | (seen_thread == continued)
         foci, gates = np.array([self.foci[row] for row in seeing]), np.array(self.gates)[seen]
         for focus in set(foci.tolist()) - {NONE}:
             visible[foci == focus] |= np.isin(gates, self.scopes[focus].lineage)
@@ -103,6 +106,11 @@ class Layout:
 
     def contract(self) -> Contract:
         return Contract.from_json(self.vocabulary.decode(self._contract)) if self._contract else Contract()
+
+    def reply_so_far(self) -> list[int]:
+        """The ids after the header of the live reply that is open, if any."""
+        written = self.current.tokens[len(self.vocabulary.reply_header) :] if self.current.kind is Marker.LIVE else []
+        return [self.ids[index] for index in written]
 
     def tools(self) -> list[Thread]:
         return [thread for thread in self.threads if thread.kind is Marker.ENTRY]
@@ -145,6 +153,8 @@ class Layout:
     def _mark(self, marker: Marker, token: int) -> None:
         tool_span = self.vocabulary.format.tool_span
         match marker:
+            case Marker.TOOL_GAP:
+                self.current.next_position = tool_span
             case Marker.ENTRY:
                 if not self._entries:
                     self._start(Thread(marker, 0), NONE)
@@ -166,11 +176,11 @@ class Layout:
             case Marker.END_CONTRACT if self._in_contract:
                 self._in_contract = False
             case Marker.CONVERSATION:
-                self._start(Thread(marker, tool_span), NONE)
+                self._start(Thread(marker, self.threads[PREFIX].next_position), NONE)
             case Marker.LIVE:
                 self._start(Thread(marker, self.current.next_position, continues=self._thread), ROOT)
             case Marker.RECONSTRUCT:
-                self._start(Thread(marker, tool_span), ROOT)
+                self._start(Thread(marker, self.threads[PREFIX].next_position), ROOT)
                 self._run(token)
             case _:
                 raise RequestError(f"{marker} closes nothing; were the ids cut, or not made by apply_chat_template?")

@@ -1,5 +1,7 @@
 """The transformers model: a stock decoder under HD-Gist's masks and positions."""
 
+from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +14,7 @@ from transformers.utils import cached_file
 
 from .configuration_hdgist import HDGistConfig
 from .errors import CheckpointError, RequestError
+from .generation import Generation
 from .gist_format import LEARNED, GistFormat
 from .layout import Layout
 from .vocabulary import Vocabulary
@@ -24,6 +27,7 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
     """Everything that it needs is in `input_ids`, as `HDGistTokenizer.apply_chat_template` makes them."""
 
     config_class = HDGistConfig
+    _auto_class = "AutoModelForCausalLM"
     base_model_prefix = "model"
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = True
@@ -69,12 +73,15 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
         gists = self.gist_embeddings(learned.int().argmax(-1))
         return torch.where(learned.any(-1, keepdim=True).to(words.device), gists.to(words), words)
 
-    def decode(self, input_ids: Tensor, positions: Tensor, visible: Tensor, **kwargs: Any) -> Any:
+    def decode(self, input_ids: Tensor, positions: Tensor, visible: Tensor, cache: Any = None, **kwargs: Any) -> Any:
         """Run the stock decoder. `visible` is [batch, new tokens, cached and new tokens]."""
         embeddings = self.embed(input_ids)
         bias = embeddings.new_zeros(visible.shape).masked_fill_(
             ~visible.to(embeddings.device), torch.finfo(embeddings.dtype).min
         )
+        # transformers is renaming `past_key_values`.
+        cache_name = "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
+        kwargs |= {cache_name: cache, "use_cache": cache is not None, "return_dict": True}
         return self.model(inputs_embeds=embeddings, attention_mask=bias[:, None], position_ids=positions, **kwargs)
 
     def head(self, hidden: Tensor) -> Tensor:
@@ -94,7 +101,6 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
                 raise RequestError(f"forward derives masks and positions from whole input_ids, and takes no {name}")
         present = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         sources, positions, visible = self._lay_out(input_ids, present)
-        kwargs |= {"use_cache": False, "return_dict": True}
         decoded = self.decode(input_ids.gather(1, sources.clamp(min=0)), positions, visible, **kwargs)
 
         is_run = torch.zeros_like(input_ids).scatter_add_(1, sources.clamp(min=0), (sources >= 0).long())
@@ -115,6 +121,30 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
             loss = self.loss_function(logits=logits, labels=labels, vocab_size=logits.shape[-1], **kwargs)
         hidden_states = decoded.hidden_states and tuple(map(spread, decoded.hidden_states))
         return CausalLMOutputWithPast(loss, logits, hidden_states=hidden_states, attentions=decoded.attentions)
+
+    @cached_property
+    def _generation(self) -> Generation:
+        return Generation(self.vocabulary)
+
+    # `generate` prepares the options and ends in one of these two, so every stock option keeps its meaning.
+    def _validate_generation_mode(self, generation_mode: Any, *args: Any, **kwargs: Any) -> None:
+        if generation_mode not in ("greedy_search", "sample"):
+            raise RequestError(f"hdgist decodes greedily or by sampling, and has no {generation_mode.value}")
+        super()._validate_generation_mode(generation_mode, *args, **kwargs)
+
+    def _sample(
+        self,
+        input_ids: Tensor,
+        logits_processor: Any,
+        stopping_criteria: Any,
+        generation_config: Any,
+        streamer: Any = None,
+        attention_mask: Tensor | None = None,
+        **_: Any,  # a cache from the caller too: the ids are whole, and hdgist reuses their start by itself
+    ) -> Any:
+        return self._generation.run(
+            self, input_ids, attention_mask, generation_config, logits_processor, stopping_criteria, streamer
+        )
 
     def _lay_out(self, input_ids: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For the tokens that are run, padded on the right: their columns in `input_ids` (or -1), positions and mask."""

@@ -21,7 +21,6 @@ from .outline import Entry, outline
 from .tools import Tool
 from .vocabulary import Vocabulary
 
-PREFIX = "You are a helpful assistant with access to the following tools."
 NO_RESULT = "(no result)"
 REMEMBERED_TOOLS = 2048
 
@@ -30,7 +29,7 @@ class Renderer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._text, self._ids = vocabulary.text, vocabulary.ids
-        self.prefix = self._message("system", self._text(PREFIX))
+        self.prefix = self._message("system", vocabulary.template(vocabulary.format.prefix))
         self.tool = lru_cache(REMEMBERED_TOOLS)(self._tool)
 
     def __reduce__(self) -> tuple[type["Renderer"], tuple[Vocabulary]]:
@@ -76,6 +75,10 @@ class Renderer:
         text = _argument_text(path[-1]) if len(path) > 1 else f": {path[0].description}"
         return cue, [*self._text(text), self.vocabulary.end_of_turn]
 
+    def json_tokens(self, tool: Tool) -> int:
+        """What the tool costs uncompressed: OpenAI-shaped JSON, as chat templates send it."""
+        return len(self._text(json.dumps(tool.as_openai(), ensure_ascii=False)))
+
     def _opening(self, contract: Contract) -> list[int]:
         if not contract.tools:
             return []
@@ -112,7 +115,8 @@ class Renderer:
             self._ids[Marker.GIST_TOOL],
         ]
         ids = self._entry('Tool "', root.name, body)
-        length, room = self.vocabulary.count_run(ids), self.vocabulary.format.tool_span - len(self.prefix)
+        length = self.vocabulary.count_run(ids)
+        room = self.vocabulary.format.tool_span - self.prefix.index(self._ids[Marker.TOOL_GAP])
         if length > room:
             raise ToolError(
                 f"tool {tool.name!r} is {length:,} tokens long and this model reads up to {room:,}; "

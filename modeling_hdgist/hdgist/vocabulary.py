@@ -20,6 +20,8 @@ class Vocabulary:
             raise CheckpointError("hdgist follows calls byte by byte, and needs a base with a byte-level tokenizer")
         tokenizer.add_tokens([tag for tag in (CALL, END_CALL, RESULT, END_RESULT) if tokenizer.token_to_id(tag) is None])
         tokenizer.add_special_tokens([marker.value for marker in Marker])
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
         self.tokenizer, self.format = tokenizer, gist_format
         self.size: int = tokenizer.get_vocab_size()
         self.controls = {index: token.content for index, token in tokenizer.get_added_tokens_decoder().items()}

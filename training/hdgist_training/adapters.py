@@ -10,7 +10,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
 
-from hdgist.loading.checkpoint import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_WEIGHTS, Checkpoint
+from hdgist.loading.checkpoint import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_WEIGHTS, BASE_HASH, Checkpoint
 from hdgist.loading.torch_models import load_model
 
 from .recipe import Recipe
@@ -41,7 +41,7 @@ def save_adapter(model: Any, checkpoint: Checkpoint, folder: Path) -> None:
         staging = Path(scratch)
         config.save_pretrained(scratch)
         halved = {name: weight.detach().cpu().half() for name, weight in weights.items()}
-        save_file(halved, staging / ADAPTER_WEIGHTS, metadata={"format": "pt"})
+        save_file(halved, staging / ADAPTER_WEIGHTS, metadata={"format": "pt", BASE_HASH: checkpoint.base_hash})
         (staging / ADAPTER_FORMAT).write_text(json.dumps(checkpoint.vocabulary.format.as_dict(), indent=2) + "\n")
         for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_FORMAT):
             (staging / name).replace(folder / name)

@@ -3,7 +3,8 @@
 Queries go in blocks, and each block gathers only the keys that one of its rows can see: about a fifth of a pack.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,13 @@ from transformers import AttentionInterface
 
 NAME = "hdgist_blocks"
 BLOCK = 64
+VECTOR = 32  # compiled loops are slow on a last, partial vector
 
 
-class KeyBlocks(NamedTuple):
+@dataclass(frozen=True)
+class KeyBlocks:
     columns: Tensor  # [batch, blocks, keys]: the keys that each block gathers
-    hidden: Tensor  # [batch, blocks, BLOCK, keys]
+    bias: Tensor  # [batch, blocks, BLOCK, keys]; added, because compiled boolean masks are slow
 
 
 def key_blocks(masks: list[Tensor]) -> KeyBlocks:
@@ -27,8 +30,10 @@ def key_blocks(masks: list[Tensor]) -> KeyBlocks:
         visible[row, len(mask) :, 0] = True
     blocks = visible.unflatten(1, (-1, BLOCK))
     needed = blocks.any(2)
-    columns = needed.byte().argsort(dim=-1, descending=True, stable=True)[..., : int(needed.sum(-1).max())]
-    return KeyBlocks(columns.contiguous(), ~blocks.take_along_dim(columns[:, :, None], dim=-1))
+    keys = int(needed.sum(-1).max())
+    columns = needed.byte().argsort(dim=-1, descending=True, stable=True)[..., : keys + -keys % VECTOR]
+    bias = torch.where(blocks.take_along_dim(columns[:, :, None], dim=-1), 0.0, -torch.inf)
+    return KeyBlocks(columns.contiguous(), bias)
 
 
 def block_attention(
@@ -46,7 +51,7 @@ def block_attention(
     padded = nn.functional.pad(query, (0, 0, 0, count * BLOCK - length))
     folded = padded.reshape(batch, key_heads, group, count, BLOCK, width).transpose(2, 3).flatten(3, 4)
     scores = (folded @ gather(key).mT).unflatten(3, (group, BLOCK)).float() * scaling
-    weights = scores.masked_fill(blocks.hidden[:, None, :, None], -torch.inf).softmax(-1).to(value.dtype)
+    weights = (scores + blocks.bias[:, None, :, None]).softmax(-1).to(value.dtype)
     mixed = (weights.flatten(3, 4) @ gather(value)).unflatten(3, (group, BLOCK))
     return mixed.permute(0, 2, 4, 1, 3, 5).reshape(batch, count * BLOCK, heads, width)[:, :length], None
 

@@ -53,6 +53,18 @@ DATASETS = {
     ),
     "sgd": Upstream("google-research-datasets/dstc8-schema-guided-dialogue", "e852981", ("LICENSE*", "train/*.json")),
 }
+# For model cards. A user's own files are never named or quoted there.
+CREDITS = {
+    "acebench": "[ACEBench](https://github.com/chenchen0103/ACEBench) (MIT), largely model-generated; "
+    "training on it rules out reporting on it",
+    "seal-tools": "[Seal-Tools](https://github.com/fairyshine/Seal-Tools) (Apache-2.0), largely model-generated; "
+    "training on it rules out reporting on it",
+    "sgd": "[Schema-Guided Dialogue](https://github.com/google-research-datasets/dstc8-schema-guided-dialogue) "
+    "(CC BY-SA 4.0), training split, written and labelled by its authors' crowd workers",
+    "written": "hdgist's model-labelled examples (Apache-2.0), some for MCP tools collected by "
+    "[Toucan](https://github.com/TheAgentArk/Toucan) (MIT)",
+    "logs": "The trainer's own conversations, which are not published here",
+}
 _NEEDS = {"written": "catalogues"}  # some model-labelled requests are for real MCP servers' tools
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from hdgist.errors import HDGistError
 from hdgist.loading.json_files import read_text
@@ -55,8 +55,9 @@ class Recipe(_Strict):
     lora_alpha: PositiveInt = 32
     learning_rate: PositiveFloat = 2e-4
     gist_learning_rate: PositiveFloat = 2e-3
-    warmup: Share = 0.02
-    decay: Share = 0.5
+    steps: PositiveInt | None = None  # end after this many of the shuffled packs' steps; by default, after all
+    warmup_steps: NonNegativeInt = 14
+    decay: Share = 0.5  # the last share of the run, over which the rates fall to 0
     batch_size: PositiveInt = 1
     gradient_accumulation: PositiveInt = 1
 
@@ -71,8 +72,6 @@ class Recipe(_Strict):
             raise ValueError("give either base or start_from")
         if self.start_from and self.gist_format:
             raise ValueError("start_from keeps its model's gist_format")
-        if self.warmup + self.decay > 1:
-            raise ValueError("warmup and decay add up to more than the whole run")
         return self
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,11 +14,13 @@ from hdgist.errors import HDGistError
 from hdgist.files import write_atomically
 from hdgist.loading.checkpoint import Checkpoint
 from hdgist.loading.json_files import read_json
+from hdgist.loading.provenance import Provenance
 from hdgist.rendering import Renderer
 
 from .adapters import save_adapter, trainable_model
 from .block_attention import use_block_attention
 from .corpus import Group
+from .datasets import CREDITS
 from .mixture import mix
 from .packing import Pack, Packer
 from .recipe import Recipe
@@ -50,7 +53,8 @@ def train(
         _claim(output, recipe, packs, sum(tokens))
         _write_held_out(held_out, output / HELD_OUT)
     saved_step = _last_saved_step(output)
-    if saved_step >= min(max_steps or arguments.max_steps, arguments.max_steps) and _has_adapter(output, saved_step):
+    is_done = saved_step >= min(max_steps or arguments.max_steps, arguments.max_steps)
+    if is_done and read_json(output / RUN_RECORD)["step"] == saved_step:
         return saved_step
 
     set_seed(recipe.seed)
@@ -69,10 +73,16 @@ def train(
         callbacks=[stop_early],
         gist_learning_rate=recipe.gist_learning_rate,
     )
-    trainer.train(resume_from_checkpoint=str(output / f"checkpoint-{saved_step}") if saved_step else None)
-    step: int = trainer.state.global_step
+    saved, step = str(output / f"checkpoint-{saved_step}"), saved_step
+    if is_done:  # killed between the last step and writing the adapter
+        model.load_adapter(saved, "default")
+    else:
+        trainer.train(resume_from_checkpoint=saved if saved_step else None)
+        step = trainer.state.global_step
     if trainer.is_world_process_zero():
         save_adapter(model, checkpoint, output)
+        done = step * recipe.batch_size * recipe.gradient_accumulation * arguments.world_size
+        _provenance(checkpoint, recipe, sum(tokens[:done])).save(output)
         _write_record(output, read_json(output / RUN_RECORD) | {"step": step, "steps": arguments.max_steps})
     return step
 
@@ -81,6 +91,13 @@ def _starting_point(recipe: Recipe) -> Checkpoint:
     if recipe.base:
         return Checkpoint.untrained(recipe.base, recipe.revision, **recipe.gist_format)
     return Checkpoint.open(None if recipe.start_from == "default" else recipe.start_from, recipe.revision)
+
+
+def _provenance(start: Checkpoint, recipe: Recipe, tokens: int) -> Provenance:
+    earlier = Provenance.of(start)
+    credits = [CREDITS[source.dataset or "logs"] for source in recipe.sources]
+    data = list(dict.fromkeys([*earlier.data, *credits]))
+    return replace(earlier, data=data, training_tokens=earlier.training_tokens + tokens, results=[])
 
 
 def _arguments(recipe: Recipe, output: Path, packs: int) -> TrainingArguments:
@@ -93,7 +110,7 @@ def _arguments(recipe: Recipe, output: Path, packs: int) -> TrainingArguments:
         lr_scheduler_type="warmup_stable_decay",
         bf16=recipe.precision == "bfloat16",
         use_cpu=not torch.cuda.is_available(),
-        gradient_checkpointing=recipe.gradient_checkpointing,
+        **({"gradient_checkpointing": True} if recipe.gradient_checkpointing else {}),
         save_steps=recipe.save_steps,
         save_total_limit=2,
         logging_steps=10,
@@ -105,8 +122,10 @@ def _arguments(recipe: Recipe, output: Path, packs: int) -> TrainingArguments:
         seed=recipe.seed,
     )
     steps = max(1, packs // (recipe.batch_size * recipe.gradient_accumulation * arguments.world_size))
-    arguments.max_steps, arguments.warmup_steps = steps, int(steps * recipe.warmup)
-    arguments.lr_scheduler_kwargs = {"num_decay_steps": int(steps * recipe.decay), "decay_type": "linear"}
+    steps = min(steps, recipe.steps or steps)
+    decay_steps = int(steps * recipe.decay)
+    arguments.max_steps, arguments.warmup_steps = steps, min(recipe.warmup_steps, (steps - decay_steps) // 2)
+    arguments.lr_scheduler_kwargs = {"num_decay_steps": decay_steps, "decay_type": "linear"}
     return arguments
 
 
@@ -149,7 +168,3 @@ def _last_saved_step(output: Path) -> int:
         with suppress(HDGistError):
             steps.append(read_json(state)["global_step"])
     return max(steps)
-
-
-def _has_adapter(output: Path, step: int) -> bool:
-    return bool(read_json(output / RUN_RECORD)["step"] == step)

@@ -68,7 +68,7 @@ class StopEarly(TrainerCallback):
 
     def __init__(self, max_steps: int | None, max_minutes: float | None) -> None:
         self.max_steps = max_steps or float("inf")
-        self.deadline = time.monotonic() + 60 * (max_minutes or float("inf"))
+        self.deadline = time.monotonic() + 60 * (float("inf") if max_minutes is None else max_minutes)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         stop = torch.tensor(state.global_step >= self.max_steps or time.monotonic() > self.deadline, device=args.device)

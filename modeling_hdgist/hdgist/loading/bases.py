@@ -25,7 +25,8 @@ _ROLE_HEADERS = {
 }
 # Punctuation already sums up the text before it, which gives the gists a head start.
 _FIRST_EMBEDDINGS = dict(zip(LEARNED, ".;,:", strict=True))
-_HYBRID_ONLY = ("mamba_", "layer_types", "num_experts", "num_local_experts", "shared_", "router_", "output_router")
+_ATTENTION = {"attention", "full_attention"}
+_HYBRID_ONLY = ("mamba_", "time_step", "layer_types", "num_experts", "num_local_experts", "shared_", "router_", "output_router")
 
 
 def chat_syntax(tokenizer: Tokenizer) -> dict[str, str]:
@@ -39,7 +40,7 @@ def chat_syntax(tokenizer: Tokenizer) -> dict[str, str]:
 def decoder_config(stock: dict[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:
     config = {key: value for key, value in stock.items() if key not in ("architectures", "transformers_version")}
     if config.get("model_type") == "granitemoehybrid":
-        if config.get("num_local_experts") or set(config.get("layer_types") or ["mamba"]) != {"attention"}:
+        if config.get("num_local_experts") or not set(config.get("layer_types") or ["mamba"]) <= _ATTENTION:
             raise CheckpointError("this granitemoehybrid base has Mamba or expert layers, which hdgist cannot mask")
         if config.get("position_embedding_type") != "rope":
             raise CheckpointError("this granitemoehybrid base has no rotary positions, which hdgist needs")

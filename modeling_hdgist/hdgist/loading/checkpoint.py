@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
@@ -27,6 +29,7 @@ DEFAULT_MODEL = Path(__file__).parent.parent / "default_adapter"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 ADAPTER_FORMAT = "gist_format.json"
+BASE_HASH = "base_sha256"  # in the metadata of the adapter's weights
 _PEFT_PREFIX = "base_model.model."
 _UNMERGEABLE_OPTIONS = ("use_dora", "use_rslora", "rank_pattern", "alpha_pattern", "fan_in_fan_out")
 
@@ -43,16 +46,19 @@ class Checkpoint:
 
     @classmethod
     def open(cls, model: Source | None = None, revision: str | None = None) -> "Checkpoint":
-        """A trained model: a folder or a Hub id, merged or an adapter. The default is the shipped adapter."""
+        """A trained model: a folder or a Hub id (NAME or NAME@REVISION), merged or an adapter; by default, ours."""
         source = str(DEFAULT_MODEL if model is None else model)
+        if "@" in source and not Path(source).exists():
+            source, _, revision = source.partition("@")
         folder = locate(source, revision)
-        if (folder / ADAPTER_FORMAT).exists():
-            settings = GistFormat.from_dict(read_json(folder / ADAPTER_FORMAT)).as_dict()
-            peft = read_json(folder / ADAPTER_CONFIG)
-            base, base_revision = peft["base_model_name_or_path"], peft.get("revision")
-            return cls(locate(base, base_revision), base, base_revision, folder, settings)
         checkpoint = cls(folder, source, revision)
-        if not (folder / "config.json").exists() or not checkpoint.is_merged:
+        if (folder / ADAPTER_CONFIG).exists():
+            has_format = (folder / ADAPTER_FORMAT).exists()
+            settings = GistFormat.from_dict(read_json(folder / ADAPTER_FORMAT)).as_dict() if has_format else None
+            peft = read_json(folder / ADAPTER_CONFIG)
+            if base := peft.get("base_model_name_or_path"):
+                checkpoint = cls(locate(base, peft.get("revision")), base, peft.get("revision"), folder, settings)
+        if not checkpoint.settings and not ((checkpoint.folder / "config.json").exists() and checkpoint.is_merged):
             raise CheckpointError(
                 f"{source} is not an hdgist model: it has neither {ADAPTER_FORMAT} nor a config.json of type 'hdgist'"
             )
@@ -62,6 +68,11 @@ class Checkpoint:
     def untrained(cls, base: Source, revision: str | None = None, **settings: Any) -> "Checkpoint":
         """A stock base with gist tokens added, ready for training."""
         return cls(locate(str(base), revision), str(base), revision, settings=settings)
+
+    @property
+    def own_folder(self) -> Path:
+        """The folder that was opened: the adapter's, if there is one."""
+        return self.adapter or self.folder
 
     @cached_property
     def _config(self) -> dict[str, Any]:
@@ -90,6 +101,10 @@ class Checkpoint:
 
     def base_weights(self) -> Weights:
         """The weights under the adapter, in the precision in which they are stored."""
+        if self.adapter and _metadata(self.adapter / ADAPTER_WEIGHTS).get(BASE_HASH, self.base_hash) != self.base_hash:
+            raise CheckpointError(
+                f"the adapter in {self.adapter} is for another base: it was not trained on the weights of {self.source}"
+            )
         weights = {name: weight for file in self._weight_files() for name, weight in _load(file).items()}
         return weights if self.is_merged else convert_weights(weights, self.vocabulary)
 
@@ -101,12 +116,17 @@ class Checkpoint:
         return weights
 
     @cached_property
+    def base_hash(self) -> str:
+        """The SHA-256 of each file of the weights under the adapter."""
+        return ",".join(map(_content_hash, self._weight_files()))
+
+    @cached_property
     def fingerprint(self) -> str:
         """Changes whenever the weights, the config or the vocabulary do."""
-        files = [*self._weight_files(), self.folder / "config.json", self.folder / "tokenizer.json"]
+        files = [self.folder / "config.json", self.folder / "tokenizer.json"]
         if self.adapter:
             files += [self.adapter / ADAPTER_CONFIG, self.adapter / ADAPTER_WEIGHTS]
-        identity = [self.vocabulary.format.as_dict(), *map(_content_hash, files)]
+        identity = [self.vocabulary.format.as_dict(), self.base_hash, *map(_content_hash, files)]
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
     def _weight_files(self) -> list[Path]:
@@ -137,19 +157,27 @@ class Checkpoint:
             raise CheckpointError(f"the adapter in {folder} has no gist embeddings")
 
 
-def _load(file: Path) -> Weights:
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
     try:
-        return load_file(file)
+        yield
     except (OSError, SafetensorError) as error:
         raise CheckpointError(f"cannot read {file}: {error}") from None
+
+
+def _load(file: Path) -> Weights:
+    with _reading(file):
+        return load_file(file)
+
+
+def _metadata(file: Path) -> dict[str, str]:
+    with _reading(file), safe_open(file, "numpy") as opened:
+        return opened.metadata() or {}
 
 
 def _content_hash(file: Path) -> str:
     target = file.resolve()
     if target.parent.name == "blobs":  # the Hub's cache names a file by its hash, which saves reading 700 MB
         return target.name
-    try:
-        with target.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    except OSError as error:
-        raise CheckpointError(f"cannot read {file}: {error.strerror}") from None
+    with _reading(file), target.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

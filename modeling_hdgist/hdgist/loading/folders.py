@@ -9,7 +9,16 @@ from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, R
 
 from ..errors import CheckpointError
 
-_MODEL_FILES = ("*config.json", "gist_format.json", "tokenizer.json", "model*.safetensors", "adapter*.safetensors")
+_MODEL_FILES = (
+    "README.md",
+    "adapter_config.json",
+    "adapter_model.safetensors",
+    "config.json",
+    "gist_format.json",
+    "model*.safetensors",
+    "provenance.json",
+    "tokenizer.json",
+)
 _COMMIT_LENGTH = 40
 
 

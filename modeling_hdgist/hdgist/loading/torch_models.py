@@ -1,4 +1,4 @@
-"""Build the transformers model of a checkpoint."""
+"""Build the transformers model and tokenizer of a checkpoint."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from transformers import GenerationConfig
 
 from ..configuration_hdgist import HDGistConfig
 from ..modeling_hdgist import HDGistForCausalLM
+from ..tokenization_hdgist import HDGistTokenizer
 from .checkpoint import Checkpoint
 
 
@@ -20,6 +21,12 @@ def load_model(checkpoint: Checkpoint, *, merge_adapter: bool = True, **options:
     model: HDGistForCausalLM = HDGistForCausalLM.from_pretrained(
         None, config=config, state_dict=state, vocabulary=vocabulary, **{"dtype": torch.float32} | options
     )
+    model.name_or_path = model.config.name_or_path = str(checkpoint.folder)  # PEFT records it as an adapter's base
     end = vocabulary.end_of_turn
     model.generation_config = GenerationConfig(do_sample=False, eos_token_id=end, pad_token_id=end, max_new_tokens=512)
     return model
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> HDGistTokenizer:
+    vocabulary = checkpoint.vocabulary
+    return HDGistTokenizer(tokenizer_object=vocabulary.tokenizer, gist_format=vocabulary.format.as_dict())

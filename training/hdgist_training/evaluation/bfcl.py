@@ -27,11 +27,12 @@ Accepted = dict[str, list[Any]]  # each argument's acceptable values
 
 
 @dataclass(frozen=True)
-class Row:
+class BfclRow:
     id: str
     messages: list[dict[str, Any]]
     tools: list[Tool]
     answers: list[dict[str, Accepted]]  # one {tool name: accepted arguments} a call
+    partial: bool = False
 
     def accepts(self, calls: Sequence[Call]) -> bool:
         """Whether the calls pair off with the answers, in any order."""
@@ -60,7 +61,7 @@ class Row:
         )
 
 
-def read_bfcl(data: Path, category: str) -> list[Row]:
+def read_bfcl(data: Path, category: str) -> list[BfclRow]:
     if category not in CATEGORIES:
         raise HDGistError(f"BFCL has no category {category!r} here; choose from {', '.join(CATEGORIES)}")
     name = f"BFCL_v4_{category}.json"
@@ -69,7 +70,7 @@ def read_bfcl(data: Path, category: str) -> list[Row]:
         answers: dict[str, Any] = {row["id"]: [] for row in questions}
     else:
         answers = {row["id"]: row["ground_truth"] for row in read_json_lines(data / "bfcl/possible_answer" / name)}
-    return [Row(row["id"], row["question"][0], parse_tools(row["function"]), answers[row["id"]]) for row in questions]
+    return [BfclRow(row["id"], row["question"][0], parse_tools(row["function"]), answers[row["id"]]) for row in questions]
 
 
 def _fits(arguments: dict[str, Any], accepted: Accepted) -> bool:

@@ -1,0 +1,83 @@
+"""`hdgist eval`."""
+
+import json
+import random
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from hdgist.errors import HDGistError
+from hdgist.extras import needs_extra
+from hdgist.files import write_atomically
+
+from .options import Ablate, Backend, BackendName, Data, Model, Shortlist, data_folder, open_caller, print_json
+
+if TYPE_CHECKING:
+    from hdgist.loading.checkpoint import Checkpoint
+    from hdgist_training.evaluation.scoring import Predict, Row
+
+
+def evaluate(
+    dataset: Annotated[str, Argument(help="bfcl, or JSON Lines of messages and tools.")],
+    category: Annotated[list[str] | None, Option(help="A BFCL category; repeatable. [default: simple_python]")] = None,
+    baseline: Annotated[bool, Option("--baseline", help="Score the uncompressed base in its own prompt.")] = False,
+    limit: Annotated[int | None, Option(min=1, help="Score a seeded sample of this many rows.")] = None,
+    output: Annotated[Path | None, Option(help="Write each row's calls here, as JSON Lines.")] = None,
+    record: Annotated[bool, Option("--record", help="Keep BFCL scores with the model, for its card.")] = False,
+    data: Data = None,
+    model: Model = None,
+    backend: Backend = BackendName.onnx,
+    shortlist: Shortlist = None,
+    ablate: Ablate = None,
+) -> None:
+    """Score a model, which decides by itself whether to call. Prints one line of JSON for each set."""
+    from hdgist_training.evaluation.scoring import score, summarize, with_hdgist
+
+    if record and (dataset != "bfcl" or baseline or ablate or shortlist is not None or not Path(model or ".").is_dir()):
+        raise HDGistError("--record is for plain BFCL scores of a model in a local folder")
+    sets = _read(dataset, category, data_folder(data))
+    caller = open_caller(model, backend, ablate, shortlist)
+    predict = _with_baseline(caller.checkpoint) if baseline else with_hdgist(caller)
+    details = ""
+    for name, rows in sets.items():
+        outcomes = score(name, random.Random(0).sample(rows, limit) if limit and limit < len(rows) else rows, predict)
+        result = {"dataset": name, "path": "baseline" if baseline else backend.value} | summarize(outcomes)
+        print_json(result)
+        if output:
+            details += "".join(json.dumps(asdict(outcome)) + "\n" for outcome in outcomes)
+            write_atomically(output, details.encode())
+        if record:
+            _record(caller.checkpoint, result)
+
+
+def _read(dataset: str, categories: list[str] | None, data: Path) -> "dict[str, list[Row]]":
+    from hdgist_training.datasets import require
+    from hdgist_training.evaluation.bfcl import read_bfcl
+    from hdgist_training.evaluation.logged import read_logged_rows
+
+    if dataset == "bfcl":
+        require(data, "bfcl")
+        return {f"bfcl/{name}": [*read_bfcl(data, name)] for name in categories or ["simple_python"]}
+    if categories or not Path(dataset).is_file():
+        raise HDGistError(f"{dataset} is neither 'bfcl', which alone has categories, nor a file")
+    return {dataset: [*read_logged_rows(Path(dataset))]}
+
+
+def _with_baseline(checkpoint: "Checkpoint") -> "Predict":
+    with needs_extra("torch"):
+        from hdgist_training.evaluation.baseline import Baseline
+    if checkpoint.is_merged:
+        raise HDGistError("--baseline needs an adapter on a stock base; a merged model no longer holds its base")
+    baseline = Baseline(checkpoint.source, checkpoint.revision)
+    return lambda row: baseline.calls(row.messages, row.tools)
+
+
+def _record(checkpoint: "Checkpoint", result: dict[str, Any]) -> None:
+    from hdgist.loading.provenance import Provenance
+
+    provenance = Provenance.of(checkpoint)
+    others = [old for old in provenance.results if (old["dataset"], old["path"]) != (result["dataset"], result["path"])]
+    scores = {key: value for key, value in result.items() if key != "median_seconds"}  # a time needs its hardware
+    replace(provenance, results=[*others, scores]).save(checkpoint.own_folder)

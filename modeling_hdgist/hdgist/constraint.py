@@ -1,0 +1,80 @@
+"""Which tokens may come next in a reply: text, calls that fit their schemas, or the end of the turn."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .call_scanner import CallScanner
+from .contract import Contract
+from .errors import RequestError
+from .gist_format import CALL, END_CALL
+from .grammars import CAN_CONSTRAIN, Grammars
+from .validation import CAN_VALIDATE
+
+Allowed = NDArray[np.bool_]  # [vocabulary]
+
+
+class ReplyConstraint:
+    """reply = text? (<tool_call> name arguments </tool_call> ("\\n" <tool_call> ...)*)? end of turn"""
+
+    def __init__(self, grammars: Grammars, contract: Contract) -> None:
+        self._grammars, self._vocabulary = grammars, grammars.vocabulary
+        self._schemas, self._parallel = contract.callable_schemas(), contract.parallel
+        self._call, self._end_call = self._vocabulary.ids[CALL], self._vocabulary.ids[END_CALL]
+        (self._newline,) = self._vocabulary.text("\n")
+        if self._schemas and not (CAN_CONSTRAIN and CAN_VALIDATE):
+            warnings.warn(
+                "tool calls are unconstrained and may break their schemas; run `pip install llguidance jsonschema`",
+                stacklevel=1,
+            )
+
+        self._text = True  # whether plain text may come next
+        self._controls = [self._vocabulary.end_of_turn, *([self._call] if self._schemas else [])]
+        self._matcher: Any = None  # while one is set, it decides alone
+        self._scanner: CallScanner | None = None  # while the name is being written
+        if contract.mode == "required":
+            self._expect(self._call)
+
+    def forced(self) -> list[int]:
+        """The tokens that must come next, which need no logits."""
+        if self._matcher:
+            return list(self._matcher.compute_ff_tokens())
+        return self._controls if len(self._controls) == 1 and not self._text else []
+
+    def allowed(self) -> Allowed:
+        if self._matcher:
+            bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+            return np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
+        allowed = np.full(self._vocabulary.size, self._text)
+        allowed[list(self._vocabulary.controls)] = False
+        allowed[self._controls] = True
+        return allowed
+
+    def accept(self, token: int) -> None:
+        if self._matcher:
+            self._match(token)
+        elif token == self._call and CAN_CONSTRAIN:
+            self._matcher, self._scanner = self._grammars.names(list(self._schemas)), CallScanner()
+        elif token == self._call:
+            self._expect(self._end_call, text=True)
+        elif token == self._end_call:
+            self._expect(self._vocabulary.end_of_turn, *([self._newline] if self._parallel else []))
+        elif token == self._newline and not self._text:
+            self._expect(self._call)
+
+    def _match(self, token: int) -> None:
+        if not self._matcher.consume_token(token):
+            raise RequestError(f"the call cannot go on under its schema: {self._matcher.get_error().splitlines()[0]}")
+        if self._scanner:
+            self._scanner.feed(self._vocabulary.bytes_of(token))
+        if not self._matcher.is_stopped():
+            return
+        if self._scanner:
+            self._matcher, self._scanner = self._grammars.arguments(self._schemas[str(self._scanner.tool)]), None
+        else:
+            self._expect(self._end_call)
+
+    def _expect(self, *controls: int, text: bool = False) -> None:
+        self._matcher, self._controls, self._text = None, list(controls), text

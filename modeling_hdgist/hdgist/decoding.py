@@ -1,0 +1,67 @@
+"""The decoding loop that both backends share."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .backend import Logits
+from .constraint import ReplyConstraint
+from .contract import Contract
+from .encoding import Encoder, Usage
+from .gist_format import Marker
+from .grammars import Grammars
+from .layout import Layout
+
+Choose = Callable[[Logits], int]  # from logits in which forbidden tokens are -inf
+
+
+class Token(NamedTuple):
+    id: int
+    probability: float = 1.0  # the model's own, before the grammar ruled anything out; 1 for a forced token
+
+
+def greedy(logits: Logits) -> int:
+    return int(logits.argmax())
+
+
+def sampler(temperature: float, seed: int | None = None) -> Choose:
+    if temperature == 0:
+        return greedy
+    rng = np.random.default_rng(seed)
+    return lambda logits: int((logits / temperature + rng.gumbel(size=len(logits))).argmax())
+
+
+def decode(
+    encoder: Encoder, grammars: Grammars, layout: Layout, contract: Contract, choose: Choose, usage: Usage
+) -> Iterator[Token]:
+    """Yield tokens up to the end of the turn. The model runs only where there is a choice.
+
+    Forced tokens wait, and go through the layers in one pass with the token chosen before them.
+    """
+    vocabulary = layout.vocabulary
+    constraint = ReplyConstraint(grammars, contract if layout.current.kind is Marker.LIVE else Contract())
+    for written in layout.reply_so_far():
+        constraint.accept(written)
+
+    run, fed = None, 0
+    while True:
+        tokens = [Token(forced) for forced in constraint.forced()]
+        if not tokens:
+            if run is None:
+                run, logits = encoder.start(layout, usage)
+            else:
+                logits = run.feed(range(fed, len(layout)), predict=True)
+            fed = len(layout)
+            allowed = np.full_like(logits, -np.inf)
+            np.copyto(allowed[: vocabulary.size], logits[: vocabulary.size], where=constraint.allowed())
+            chosen = choose(allowed)
+            weights = np.exp(logits - logits.max())
+            tokens = [Token(chosen, float(weights[chosen] / weights.sum()))]
+        for token in tokens:
+            usage.output_tokens += 1
+            yield token
+            if token.id == vocabulary.end_of_turn:
+                return
+            constraint.accept(token.id)
+            layout.extend([token.id])

@@ -1,0 +1,113 @@
+"""Run a layout through a backend, encoding only what no cache holds: the cached twin of one masked forward pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .backend import TOKEN_AXIS, Backend, Logits, States
+from .errors import RequestError
+from .gist_cache import GistCache, content_key
+from .history_cache import HistoryCache, Tokens
+from .layout import NONE, PREFIX, Layout, Thread
+
+CHUNK = 512  # tokens a pass, which bounds the memory of masks and attention scores
+
+
+@dataclass
+class Usage:
+    input_tokens: int = 0  # the prefix, the conversation, and the tools' names and gists
+    cached_tokens: int = 0  # those of them that were reused
+    output_tokens: int = 0
+    encoded_tokens: int = 0  # all that went through the layers, with the text of any tool compressed just now
+    compressed_tools: int = 0
+    passes: int = 0
+
+
+def check_fits(position: int, max_positions: int) -> None:
+    if position >= max_positions:
+        raise RequestError(
+            f"the conversation is {position + 1 - max_positions:,} tokens longer than this model's context; "
+            "drop or shorten earlier messages"
+        )
+
+
+class Run:
+    """A context, and which token of the layout each of its slots holds."""
+
+    def __init__(
+        self, backend: Backend, layout: Layout, past: Sequence[tuple[Sequence[int], States]], usage: Usage
+    ) -> None:
+        self.layout, self.usage, self._max_positions = layout, usage, backend.max_positions
+        self._slots = [token for tokens, _ in past for token in tokens]
+        self._context = backend.open([states for _, states in past])
+
+    def feed(self, tokens: Sequence[int], *, predict: bool = False) -> Logits:
+        check_fits(self.layout.positions[tokens[-1]], self._max_positions)
+        for start in range(0, len(tokens), CHUNK):
+            chunk = tokens[start : start + CHUNK]
+            self._slots += chunk
+            logits = self._context.run(
+                [self.layout.ids[token] for token in chunk],
+                [self.layout.positions[token] for token in chunk],
+                self.layout.mask(chunk, self._slots),
+                predict=predict and start + CHUNK >= len(tokens),
+            )
+            self.usage.passes += 1
+        self.usage.encoded_tokens += len(tokens)
+        return logits
+
+    def states(self, tokens: Sequence[int]) -> States:
+        slot_of = {token: slot for slot, token in enumerate(self._slots)}
+        return self._context.states([slot_of[token] for token in tokens])
+
+
+class Encoder:
+    def __init__(self, backend: Backend, gists: GistCache) -> None:
+        self.backend, self.gists, self._history = backend, gists, HistoryCache()
+
+    def compress(self, layout: Layout, tool: Thread, usage: Usage) -> tuple[list[int], States]:
+        """A tool's kept tokens and their states. It is encoded alone, so its neighbours make no difference."""
+        start = layout.positions[tool.tokens[0]]
+        prefix = [token for token in layout.threads[PREFIX].tokens if layout.positions[token] < start]
+        kept = [token for token in tool.tokens if layout.gates[token] != NONE]
+        offsets = [token - tool.tokens[0] for token in kept]
+        key = content_key(self.backend.fingerprint, _placed(layout, prefix + tool.tokens), offsets)
+        states = self.gists.get(key)
+        if states is None:
+            run = Run(self.backend, layout, [], usage)
+            run.feed(prefix + tool.tokens)
+            states = self.gists.put(key, run.states(kept))
+            usage.compressed_tools += 1
+        else:
+            usage.cached_tokens += len(kept)
+        return kept, states
+
+    def start(self, layout: Layout, usage: Usage) -> tuple[Run, Logits]:
+        """Encode what the layout's last token needs, and predict the next."""
+        last = layout.current
+        before = [layout.threads[index] for index in dict.fromkeys((PREFIX, last.continues)) if index != NONE]
+        tokens = [token for thread in before if thread is not last for token in thread.tokens] + last.tokens
+        if not tokens:
+            raise RequestError("the request is empty")
+        history = [token for token in tokens if layout.foci[token] == NONE]
+        placed = _placed(layout, history)
+
+        past: list[tuple[Sequence[int], States]] = []
+        known = self._history.longest_start(placed[: len(tokens) - 1])
+        reused = 0 if known is None else known.shape[TOKEN_AXIS]
+        if known is not None:
+            past.append((tokens[:reused], known))
+        usage.cached_tokens += reused
+        # A fixed order keeps even the rounding of sums independent of how the tools were listed.
+        for tool in sorted(layout.tools(), key=lambda tool: [layout.ids[token] for token in tool.tokens]):
+            past.append(self.compress(layout, tool, usage))
+
+        usage.input_tokens = len(tokens) - reused + sum(len(held) for held, _ in past) - usage.output_tokens
+        run = Run(self.backend, layout, past, usage)
+        logits = run.feed(tokens[reused:], predict=True)
+        if reused < len(history):
+            self._history.remember(placed, run.states(history))
+        return run, logits
+
+
+def _placed(layout: Layout, tokens: Sequence[int]) -> Tokens:
+    return [(layout.ids[token], layout.positions[token]) for token in tokens]

@@ -1,0 +1,72 @@
+"""transformers' `generate` over hdgist's decoding loop: its options, logits processors, stopping criteria and streamers."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.generation import GenerateDecoderOnlyOutput
+
+from .backend import Logits
+from .decoding import decode
+from .encoding import Encoder, Usage
+from .errors import RequestError
+from .files import cache_folder
+from .gist_cache import GistCache
+from .grammars import Grammars
+from .layout import Layout
+from .torch_backend import TorchBackend
+from .vocabulary import Vocabulary
+
+# Forced tokens have no logits, so these could not be lined up with the sequence.
+_PER_STEP_OUTPUTS = ("output_scores", "output_logits", "output_attentions", "output_hidden_states")
+
+
+class Generation:
+    """The caches that a model keeps between calls to `generate`."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary, self._grammars = vocabulary, Grammars(vocabulary)
+        self._gists = GistCache(cache_folder() / "gists")
+        self._encoder: Encoder | None = None
+
+    def __reduce__(self) -> tuple[type["Generation"], tuple[Vocabulary]]:
+        # A copy of a model starts with empty caches.
+        return Generation, (self._vocabulary,)
+
+    def run(
+        self, model: Any, input_ids: Tensor, present: Tensor | None, config: Any, process: Any, stop: Any, streamer: Any
+    ) -> Any:
+        """Rows advance in step, each in its own context, since each has its own tools and forced tokens."""
+        if asked := [option for option in _PER_STEP_OUTPUTS if getattr(config, option)]:
+            raise RequestError(f"generate has no {asked[0]}; pass the finished sequence to forward instead")
+        encoder, sequences = self._current_encoder(model), input_ids
+
+        def choose(row: int, logits: Logits) -> int:
+            scores = process(sequences[row : row + 1], torch.from_numpy(logits).to(sequences.device)[None])[0]
+            if not scores.isfinite().any():  # a processor such as min_new_tokens must not break the grammar
+                return int(logits.argmax())
+            return int(scores.softmax(-1).multinomial(1) if config.do_sample else scores.argmax())
+
+        writers = {}
+        for row, ids in enumerate(input_ids):
+            layout = Layout(self._vocabulary, (ids if present is None else ids[present[row].bool()]).tolist())
+            writers[row] = decode(encoder, self._grammars, layout, layout.contract(), partial(choose, row), Usage())
+        end = self._vocabulary.end_of_turn
+        padding = end if config.pad_token_id is None else config.pad_token_id
+        while writers:
+            tokens = [next(writers[row]).id if row in writers else padding for row in range(len(input_ids))]
+            sequences = torch.cat([sequences, sequences.new_tensor(tokens)[:, None]], dim=1)
+            if streamer is not None:
+                streamer.put(torch.tensor(tokens))
+            stopped = stop(sequences, None)
+            writers = {row: writer for row, writer in writers.items() if not stopped[row] and tokens[row] != end}
+        if streamer is not None:
+            streamer.end()
+        return GenerateDecoderOnlyOutput(sequences=sequences) if config.return_dict_in_generate else sequences
+
+    def _current_encoder(self, model: Any) -> Encoder:
+        backend = TorchBackend(model)
+        if self._encoder is None or self._encoder.backend.fingerprint != backend.fingerprint:
+            self._encoder = Encoder(backend, self._gists)
+        return self._encoder

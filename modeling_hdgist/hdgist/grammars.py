@@ -1,0 +1,92 @@
+"""Compile the two halves of a call for llguidance: the choice of a name, and one tool's arguments."""
+
+import json
+from functools import cached_property, lru_cache
+from typing import Any
+
+from .schemas import UNIONS, Schema, map_subschemas
+from .vocabulary import Vocabulary
+
+try:
+    from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
+
+    CAN_CONSTRAIN = True
+except ImportError:  # a checkpoint must load with torch and transformers alone
+    CAN_CONSTRAIN = False
+
+REMEMBERED_GRAMMARS = 256
+
+# The spacing that the model is trained on. `lenient` leaves unsupported keywords to the check after the call.
+_JSON_OPTIONS = {
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "whitespace_flexible": False,
+    "coerce_one_of": True,
+    "lenient": True,
+}
+_COMBINERS = (*UNIONS, "allOf", "$ref")
+
+
+class Grammars:
+    """The halves meet after `"arguments":`, where tokens always split, so a tool compiles only once it is chosen."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self._compiled = lru_cache(REMEMBERED_GRAMMARS)(self._compile)
+
+    def names(self, names: list[str]) -> "LLMatcher":
+        choices = " | ".join(_literal(json.dumps(name, ensure_ascii=False)) for name in sorted(names))
+        opening, closing = _literal('\n{"name": '), _literal(', "arguments":')
+        return self._compiled(f"start: CALL\nCALL: {opening} ({choices}) {closing}").deep_copy()
+
+    def arguments(self, parameters: Schema) -> "LLMatcher":
+        matcher = self._object(_closed({"properties": {}} | parameters))
+        # What llguidance cannot express is still written as JSON, and then checked like any call.
+        return self._object({"type": "object"}) if matcher.is_error() else matcher
+
+    def _object(self, schema: Schema) -> "LLMatcher":
+        constrained = json.dumps(schema | {"x-guidance": _JSON_OPTIONS})
+        return self._compiled(f'start: " " arguments "}}\\n"\narguments: %json {constrained}').deep_copy()
+
+    def _compile(self, lark: str) -> "LLMatcher":
+        return LLMatcher(self._tokenizer, LLMatcher.grammar_from_lark(lark), log_level=0)
+
+    @cached_property
+    def _tokenizer(self) -> "LLTokenizer":
+        return LLTokenizer(TokenizerWrapper(_PlainTokens(self.vocabulary)), slices=LLTokenizer.json_slices())
+
+
+class _PlainTokens:
+    """Our vocabulary as llguidance asks for it, so that forced text can never become a control token."""
+
+    bos_token_id = None
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._encode = vocabulary.text
+        self.eos_token_id = vocabulary.end_of_turn
+        self.special_token_ids = list(vocabulary.controls)
+        self.tokens = [
+            b"\xff" * (token in vocabulary.controls) + vocabulary.bytes_of(token) for token in range(vocabulary.size)
+        ]
+
+    def __call__(self, text: str | bytes) -> list[int]:
+        return self._encode(text if isinstance(text, str) else text.decode())
+
+
+def _closed(schema: Any, path: str = "") -> Any:
+    """Forbid keys that an object does not list, unless it allows them or is one part of a larger description."""
+    if not isinstance(schema, dict) or "allOf" in schema:
+        return schema
+    is_combined = any(keyword in schema for keyword in _COMBINERS)
+    if is_combined and schema.get("properties"):
+        return schema
+    closed = map_subschemas(schema, _closed)
+    listed = schema.get("properties")
+    is_free_form = listed is None or (not listed and bool(path)) or "patternProperties" in schema
+    if is_combined or is_free_form or not set(schema.get("required", [])) <= set(listed or ()):
+        return closed
+    return {"additionalProperties": False} | closed
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,35 @@
+"""Read a tools file: a list, `{"tools": [...]}`, a JSON-RPC `tools/list` reply, one tool, or JSON Lines."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..errors import HDGistError, ToolError
+from ..tools import Tool, parse_tools
+from .json_files import numbered_lines, parse_json, read_text
+
+
+def read_tools(path: str | os.PathLike[str]) -> list[Tool]:
+    text = read_text(Path(path))
+    if not text.strip():
+        raise ToolError(f"{path} is empty")
+    document = _parse(text, str(path))
+    if isinstance(document, dict):
+        reply = document["result"] if isinstance(document.get("result"), dict) else document
+        document = reply.get("tools", [reply])
+    try:
+        tools = parse_tools(document)
+    except ToolError as error:
+        raise ToolError(f"{path}: {error}") from None
+    if not tools:
+        raise ToolError(f"{path} lists no tools")
+    return tools
+
+
+def _parse(text: str, where: str) -> Any:
+    lines = list(numbered_lines(text))
+    is_json_lines = False
+    with suppress(HDGistError):
+        is_json_lines = len(lines) > 1 and isinstance(parse_json(lines[0][1], where), dict)
+    return [parse_json(line, where, number) for number, line in lines] if is_json_lines else parse_json(text, where)

@@ -1,0 +1,80 @@
+"""Run the layers with ONNX Runtime and int8 weights: the default on a CPU."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from ..backend import TOKEN_AXIS, Logits, States
+from .geometry import EMBEDDING_FILE, GRAPH_FILE, Geometry
+
+SPARE_SLOTS = 128
+_HIDDEN = np.float32(-1e30)
+
+
+def open_session(path: Path, *, spin: bool = True) -> onnxruntime.InferenceSession:
+    """A session that is seldom run must not `spin`: its idle threads would take the cores from the decoder."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    options.log_severity_level = 4  # failures are raised; they need not be printed too
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+class OnnxBackend:
+    def __init__(self, folder: Path, geometry: Geometry, fingerprint: str) -> None:
+        self.geometry, self.fingerprint, self.max_positions = geometry, fingerprint, geometry.max_positions
+        self.session = open_session(folder / GRAPH_FILE)
+        self.embeddings = np.load(folder / EMBEDDING_FILE, mmap_mode="r")  # a request touches few rows
+        self.frequencies = geometry.rope_theta ** -(np.arange(0, geometry.head_width, 2) / geometry.head_width)
+
+    def open(self, past: Sequence[States]) -> "OnnxContext":
+        return OnnxContext(self, past)
+
+
+class OnnxContext:
+    """Keys and values live in one buffer, which the attention operator extends in place."""
+
+    def __init__(self, backend: OnnxBackend, past: Sequence[States]) -> None:
+        self._backend, self._binding = backend, backend.session.io_binding()
+        self._past = list(past)
+        self._length = sum(states.shape[TOKEN_AXIS] for states in past)
+        self._buffer: States | None = None
+
+    def run(self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], *, predict: bool) -> Logits:
+        backend, slots = self._backend, self._length + len(ids)
+        if self._buffer is None or slots > self._buffer.shape[TOKEN_AXIS]:
+            self._allocate(slots + max(SPARE_SLOTS, slots // 2))
+        angles = np.outer(positions, backend.frequencies)
+        inputs = {
+            "embeddings": backend.embeddings[None, ids].astype(np.float32) * backend.geometry.embedding_multiplier,
+            "cos": np.cos(angles).astype(np.float32),
+            "sin": np.sin(angles).astype(np.float32),
+            "bias": np.where(visible, np.float32(0), _HIDDEN)[None, None],
+            "last_slot": np.array([slots - 1], np.int32),
+            "slots": np.array([slots], np.int32),
+            "predicting": np.array([len(ids) - 1] if predict else [], np.int64),
+        }
+        for name, values in inputs.items():
+            self._binding.bind_cpu_input(name, values)
+        self._binding.bind_output("logits")
+        backend.session.run_with_iobinding(self._binding)
+        self._length = slots
+        return np.asarray(self._binding.get_outputs()[-1].numpy()).reshape(-1).copy()
+
+    def states(self, slots: Sequence[int]) -> States:
+        assert self._buffer is not None
+        return self._buffer.take(slots, TOKEN_AXIS)
+
+    def _allocate(self, capacity: int) -> None:
+        geometry = self._backend.geometry
+        held = self._past if self._buffer is None else [self._buffer[..., : self._length, :]]
+        buffer = np.zeros((geometry.layers, 2, geometry.key_heads, capacity, geometry.head_width), np.float32)
+        if held:
+            np.concatenate(held, TOKEN_AXIS, out=buffer[..., : self._length, :])
+        self._buffer, self._past = buffer, []
+        for name, cache in zip(geometry.cache_names, buffer.reshape(-1, 1, *buffer.shape[2:]), strict=True):
+            place = ("cpu", 0, np.float32, cache.shape, cache.ctypes.data)
+            self._binding.bind_input(f"past.{name}", *place)
+            self._binding.bind_output(f"present.{name}", *place)

@@ -1,0 +1,160 @@
+import json
+import random
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, user, write_lines
+
+from hdgist import Checkpoint, ToolCaller, load_model
+from hdgist.layout import Layout
+from hdgist.messages import Call
+from hdgist.tools import Tool, parse_tools
+from hdgist_training.block_attention import use_block_attention
+from hdgist_training.corpus import Group
+from hdgist_training.packing import Packer
+from hdgist_training.recipe import Recipe, load_recipe
+from hdgist_training.scrambling import scramble
+from hdgist_training.trainer import Collator, GistTrainer
+
+PLAIN = Recipe(base="", sources=[{"file": "-"}], scramble_arguments=0, scramble_names=0, reconstruction=0)
+CHAT = [
+    user("Oslo?"),
+    calls(("weather", {"city": "Oslo", "unit": "kelvin"})),
+    {"role": "tool", "content": "280"},
+    {"role": "assistant", "content": "It is 280."},
+]
+
+
+def weights(adapter):
+    return load_file(adapter / "adapter_model.safetensors")
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torch"])
+def test_a_tiny_model_overfits_examples_that_only_the_gists_can_answer(trained, riddles, backend):
+    def solved(**options):
+        caller = ToolCaller(trained, backend=backend, **options)
+        made = [caller.call(row["messages"][:1], row["tools"], max_new_tokens=60).tool_calls for row in riddles]
+        expected = [row["messages"][1]["tool_calls"][0]["function"]["arguments"] for row in riddles]
+        return sum([call.arguments for call in one] == [other] for one, other in zip(made, expected, strict=True))
+
+    assert solved() == 4
+    assert solved(hide_gists=True) <= 1
+
+
+def test_a_packed_turn_gets_the_logits_that_it_gets_at_inference(model, renderer):
+    (pack,) = Packer(renderer, PLAIN).pack([Group(parse_tools(TOOLS), [CHAT[:2], CHAT])])
+    alone = prompt(renderer, CHAT, TOOLS, open_reply=False)
+    answer = renderer.vocabulary.text("It is 280.")
+    end = max(index for index in range(len(pack.ids)) if pack.ids[index - len(answer) : index] == answer)
+    packed = model(torch.tensor([pack.ids[:end]]), logits_to_keep=5).logits
+    torch.testing.assert_close(packed, model(torch.tensor([alone[:-1]]), logits_to_keep=5).logits, atol=1e-4, rtol=0)
+
+
+def test_only_live_replies_carry_a_loss(renderer):
+    context = {"role": "assistant", "content": "Hello", "weight": 0}
+    partial = calls(("weather", {"city": "Oslo"})) | {"partial": True}
+    (pack,) = Packer(renderer, PLAIN).pack([Group(parse_tools(TOOLS), [[user("Hi"), context, partial, *CHAT]])])
+    assert renderer.vocabulary.decode(token for token, weight in zip(pack.ids, pack.weights, strict=True) if weight) == (
+        '\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call><|end_of_text|>'
+        '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo", "unit": "kelvin"}}\n</tool_call><|end_of_text|>'
+        "It is 280.<|end_of_text|>"
+    )
+
+
+def test_tools_of_one_name_never_share_a_pack(renderer):
+    groups = [Group(parse_tools([tool]), [CHAT[-1:]]) for tool in (WEATHER, WEATHER, LIGHT)]
+    packs = Packer(renderer, PLAIN).pack(groups)
+    assert [len(Layout(renderer.vocabulary, pack.ids).tools()) for pack in packs] == [2, 1]
+
+
+def test_scrambling_keeps_each_value_with_its_description():
+    for seed in range(20):
+        renaming = scramble(Tool.parse(WEATHER), random.Random(seed), name=True, arguments=True)
+        call, properties = renaming.apply(Call("weather", {"city": "Oslo"})), renaming.tool.parameters["properties"]
+        assert call.name == renaming.tool.name != "weather"
+        assert not properties.keys() & {"city", "unit"}
+        assert [properties[name]["description"] for name in call.arguments] == ["Name of the city"]
+
+
+def test_block_attention_gives_the_loss_and_gradients_of_dense_attention(model, renderer):
+    groups = [Group(parse_tools(TOOLS), [CHAT] * count) for count in (3, 1)]
+    packs = Packer(renderer, PLAIN.model_copy(update={"reconstruction": 1})).pack(groups)
+    outcomes = []
+    for with_blocks in (False, True):
+        if with_blocks:
+            use_block_attention(model)
+        loss = GistTrainer.compute_loss(None, model, Collator(renderer.vocabulary, with_blocks)(packs))
+        outcomes.append((loss, *torch.autograd.grad(loss, model.gist_embeddings.weight)))
+    assert outcomes[0][1].abs().sum(-1).all()
+    torch.testing.assert_close(*outcomes)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_stopped_or_killed_run_resumes_to_the_same_weights(hdgist, write_recipe, tmp_path, precision):
+    recipe = write_recipe(tmp_path, 2, save_steps=2, precision=precision)
+
+    def run(output, *limits):
+        return json.loads(hdgist("train", recipe, "--output", tmp_path / output, *limits).out)["step"]
+
+    assert run("straight") == 8
+    assert run("resumed", "--max-minutes", 0) == 1
+    assert run("resumed", "--max-steps", 5) == 5
+    (tmp_path / "resumed/checkpoint-5/trainer_state.json").write_text('{"global_st')  # killed while saving
+    assert run("resumed") == 8
+    torch.testing.assert_close(weights(tmp_path / "resumed"), weights(tmp_path / "straight"), atol=0, rtol=0)
+
+    record = tmp_path / "resumed/training.json"  # killed after the last step, before the adapter was written
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"step": 0}))
+    (tmp_path / "resumed/adapter_model.safetensors").unlink()
+    assert run("resumed") == 8
+    torch.testing.assert_close(weights(tmp_path / "resumed"), weights(tmp_path / "straight"), atol=0, rtol=0)
+
+
+def test_another_run_or_other_files_in_the_output_are_left_alone(hdgist, write_recipe, tmp_path):
+    assert hdgist("train", write_recipe(tmp_path, 1), "--output", tmp_path / "run").code == 0
+    changed = hdgist("train", write_recipe(tmp_path, 1, lora_rank=4), "--output", tmp_path / "run")
+    assert (changed.code, "other lora_rank" in changed.err) == (2, True)
+    assert "already holds something else" in hdgist("train", tmp_path / "recipe.yaml", "--output", tmp_path).err
+
+
+@pytest.mark.parametrize("kind", ["adapter", "merged"])
+def test_training_continues_from_an_adapter_or_a_merged_model(hdgist, write_recipe, tmp_path, trained, tiny_model, kind):
+    start = trained if kind == "adapter" else tiny_model
+    rates = {"learning_rate": 1e-9, "gist_learning_rate": 1e-9, "gradient_checkpointing": True}
+    recipe = write_recipe(tmp_path, 1, base=None, start_from=str(start), **rates)
+    assert hdgist("train", recipe, "--output", tmp_path / "run").code == 0
+    before, after = (load_model(Checkpoint.open(folder)).state_dict() for folder in (start, tmp_path / "run"))
+    torch.testing.assert_close(after, before, atol=1e-3, rtol=0)
+
+
+def test_a_bad_line_stops_training_and_data_check_lists_them_all(hdgist, write_recipe, tmp_path, riddles):
+    recipe = write_recipe(tmp_path)
+    wrong = {"tools": TOOLS, "messages": [user("Hi"), calls(("timer", {"minutes": "ten"}))]}
+    logs = write_lines(tmp_path / "logs.jsonl", [riddles[0], wrong, {"messages": [user("Hi")]}])
+    checked = hdgist("data", "check", logs)
+    assert checked.code == 2
+    assert checked.out.splitlines() == [
+        f"{logs}, line 2: timer.minutes: 'ten' is not of type 'integer'",
+        f"{logs}, line 3: there is no assistant message to learn from",
+    ]
+    assert "line 2: timer.minutes" in hdgist("train", recipe, "--output", tmp_path / "run").err
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"learning_rat": 1}, "learning_rat"),
+        ({"start_from": "default"}, "either base or start_from"),
+        ({"gist_format": {"span": 1}}, "unknown gist format settings: span"),
+        ({"sources": [{"dataset": "sgd"}]}, "hdgist data fetch"),
+    ],
+)
+def test_a_bad_recipe_is_refused_with_its_cause(hdgist, write_recipe, tmp_path, settings, cause):
+    refused = hdgist("train", write_recipe(tmp_path, **settings), "--output", tmp_path / "run")
+    assert (refused.code, cause in refused.err) == (2, True)
+
+
+def test_the_default_recipe_names_the_shipped_adapters_base():
+    recipe, shipped = load_recipe("default"), Checkpoint.open()
+    assert (recipe.base, recipe.revision) == (shipped.source, shipped.revision)

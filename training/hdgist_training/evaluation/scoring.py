@@ -1,0 +1,67 @@
+"""Run a caller over rows, and sum up how it did."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from hdgist.messages import Call
+from hdgist.runtime.caller import ToolCaller
+
+from .bfcl import BfclRow
+from .logged import LoggedRow
+
+MAX_NEW_TOKENS = 512
+_Z_95 = 1.96
+
+Row = BfclRow | LoggedRow
+Predict = Callable[[Row], list[Call]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    id: str
+    right: bool
+    calls: list[dict[str, Any]]
+    seconds: float
+
+
+def with_hdgist(caller: ToolCaller) -> Predict:
+    """The model decides by itself whether to call. An invalid call counts as a wrong one."""
+    caller.load()
+
+    def predict(row: Row) -> list[Call]:
+        reply = caller.call(row.messages, row.tools, partial=row.partial, max_new_tokens=MAX_NEW_TOKENS)
+        invalid = [Call("", {"text": call.text}) for call in reply.invalid_tool_calls]
+        return [Call(call.name, call.arguments) for call in reply.tool_calls] + invalid
+
+    return predict
+
+
+def score(name: str, rows: Sequence[Row], predict: Predict) -> list[Outcome]:
+    outcomes = []
+    for row in tqdm(rows, name, unit="row"):
+        start = time.perf_counter()
+        calls = predict(row)
+        seconds = time.perf_counter() - start
+        written = [{"name": call.name, "arguments": call.arguments} for call in calls]
+        outcomes.append(Outcome(row.id, row.accepts(calls), written, round(seconds, 3)))
+    return outcomes
+
+
+def summarize(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Percent right, with Wilson's 95% interval."""
+    count, right = len(outcomes), sum(outcome.right for outcome in outcomes)
+    centre = (right + _Z_95**2 / 2) / (count + _Z_95**2)
+    half = _Z_95 * math.sqrt(right * (count - right) / count + _Z_95**2 / 4) / (count + _Z_95**2)
+    return {
+        "rows": count,
+        "right": right,
+        "accuracy": round(100 * right / count, 1),
+        "interval": [round(100 * (centre - half), 1), round(100 * (centre + half), 1)],
+        "median_seconds": round(statistics.median(outcome.seconds for outcome in outcomes), 3),
+    }
