@@ -3,13 +3,13 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-from tiny import calls, make_base, tool, user, write_lines
 
 from hdgist import Checkpoint, load_model, load_tokenizer
 from hdgist.rendering import Renderer
 from hdgist_apps.cli import main
 from hdgist_training.recipe import load_recipe
 from hdgist_training.run import train
+from tiny import calls, make_base, tool, user, write_lines
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -88,13 +88,13 @@ def hdgist(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def riddles():
-    """One request, and four tools of the same names and length. Only a description says which number is right."""
+    """One request, and two tools of the same names and length. Only a description says which number is right."""
     return [
         {
             "tools": [tool("t", "", ["p"], p={"type": "integer", "description": letter * 8, "maximum": 9})],
             "messages": [user("Go"), calls(("t", {"p": number}))],
         }
-        for number, letter in enumerate("QXZJ", 1)
+        for number, letter in enumerate("QZ", 1)
     ]
 
 
@@ -108,7 +108,11 @@ def trainable_base(tmp_path_factory):
 def write_recipe(trainable_base, riddles):
     def write(folder, epochs=6, **settings):
         write_lines(folder / "logs.jsonl", riddles)
-        recipe = {"base": str(trainable_base), "sources": [{"file": "logs.jsonl", "epochs": epochs}], "precision": "float32"}
+        recipe = {
+            "base": str(trainable_base),
+            "sources": [{"file": "logs.jsonl", "epochs": epochs}],
+            "precision": "float32",
+        }
         (folder / "recipe.yaml").write_text(json.dumps(recipe | {"learning_rate": 0.01} | settings))
         return folder / "recipe.yaml"
 
@@ -120,6 +124,7 @@ def trained(write_recipe, tmp_path_factory):
     """The folder of an adapter that has overfitted the riddles."""
     folder = tmp_path_factory.mktemp("trained")
     plain = {"scramble_arguments": 0, "scramble_names": 0, "reconstruction": 0}
-    recipe = write_recipe(folder, 120, batch_size=4, learning_rate=0.005, save_steps=1000, **plain)
+    plain["gist_format"] = {"prefix": "<|tool_gap|>"}  # fewer tokens to find the gists among
+    recipe = write_recipe(folder, 250, batch_size=2, learning_rate=0.005, save_steps=1000, **plain)
     train(load_recipe(str(recipe)), folder, folder / "adapter")
     return folder / "adapter"

@@ -96,7 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
         header, *entries = (json.loads(line)["value"] for line in self.body.splitlines())
         files = dict(self.files(repo, branch))
         for entry in entries:
-            files[entry["path"]] = self.server.blobs[entry["oid"]] if "oid" in entry else base64.b64decode(entry["content"])
+            files[entry["path"]] = (
+                self.server.blobs[entry["oid"]] if "oid" in entry else base64.b64decode(entry["content"])
+            )
         sha = hashlib.sha1(self.body + repo.encode()).hexdigest()
         self.server.commits[sha] = {"files": files, "message": header["summary"]}
         self.server.repos[repo]["branches"][branch] = sha

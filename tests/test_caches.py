@@ -3,10 +3,10 @@ import warnings
 
 import numpy as np
 import pytest
-from tiny import TOOLS
 
 from hdgist import ToolCaller, gist_cache
 from hdgist.gist_cache import GistCache
+from tiny import TOOLS
 
 ENTRY = np.arange(1000)  # 2,000 bytes as float16
 
@@ -53,7 +53,9 @@ def test_a_write_that_fails_leaves_no_file(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("pattern", ["gists/*", "graphs/*/weights.bin", "graphs/*/embeddings.npy", "graphs/*/model.onnx"])
+@pytest.mark.parametrize(
+    "pattern", ["gists/*", "graphs/*/weights.bin", "graphs/*/embeddings.npy", "graphs/*/model.onnx"]
+)
 def test_truncated_files_are_rebuilt(tiny_model, empty_cache, pattern):
     expected = ask(tiny_model)
     sizes = {file: file.stat().st_size for file in empty_cache.glob(pattern)}

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from processes import python
 from tiny import LIGHT, TIMER, TOOLS, WEATHER, user, write_lines
 
@@ -48,7 +49,12 @@ def test_a_folder_that_is_no_model_is_refused(hdgist, tools_file, base):
 
 def test_a_batch_gives_a_line_for_a_line_and_survives_bad_ones(hdgist, tiny_model, tools_file, tmp_path):
     forced = {"messages": [user("Hi")], "parallel_tool_calls": False}
-    rows = [forced | {"tool_choice": "timer"}, {"messages": [user("")]}, [], forced | {"tools": [LIGHT], "partial": True}]
+    rows = [
+        forced | {"tool_choice": "timer"},
+        {"messages": [user("")]},
+        [],
+        forced | {"tools": [LIGHT], "partial": True},
+    ]
     batch = write_lines(tmp_path / "batch.jsonl", rows)
     batch.write_text("{oops\n\n" + batch.read_text())
     done = hdgist("call", "--model", tiny_model, "--batch", batch, "--tools", tools_file)
@@ -60,7 +66,9 @@ def test_a_batch_gives_a_line_for_a_line_and_survives_bad_ones(hdgist, tiny_mode
 
 
 def test_a_call_that_is_cut_off_is_reported_and_not_passed_on(hdgist, tiny_model, tools_file):
-    done = hdgist("call", "--model", tiny_model, "--tools", tools_file, "--tool-choice", "timer", "--max-new-tokens", 9, "Hi")
+    done = hdgist(
+        "call", "--model", tiny_model, "--tools", tools_file, "--tool-choice", "timer", "--max-new-tokens", 9, "Hi"
+    )
     printed = json.loads(done.out)
     assert (printed["tool_calls"], printed["truncated"], len(printed["invalid_tool_calls"])) == ([], True, 1)
 

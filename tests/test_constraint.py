@@ -4,7 +4,6 @@ import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import TOOLS, WEATHER, tool
 
 from hdgist import ToolCaller
 from hdgist.constraint import ReplyConstraint
@@ -13,6 +12,7 @@ from hdgist.decoding import Token
 from hdgist.grammars import Grammars
 from hdgist.replies import ReplyReader
 from hdgist.text_stream import TextStream
+from tiny import TOOLS, WEATHER, tool
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,8 @@ def test_forced_tokens_cost_no_pass_of_their_own(caller):
 
 
 @pytest.mark.parametrize(
-    ("text", "stop", "released"), [(" é a \n", [], "é a"), ("one STO two STOP x", ["STOP"], "one STO two"), ("ST", ["STOP"], "ST")]
+    ("text", "stop", "released"),
+    [(" é a \n", [], "é a"), ("one STO two STOP x", ["STOP"], "one STO two"), ("ST", ["STOP"], "ST")],
 )
 def test_streamed_text_is_whole_characters_up_to_a_stop(text, stop, released):
     stream, pieces = TextStream(stop), []

@@ -4,8 +4,6 @@ import tarfile
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from hub_stand_in import serving
-from tiny import LIGHT, TIMER, calls, user, write_lines
 
 from hdgist.loading.json_files import read_json_lines
 from hdgist.tools import parse_tools
@@ -15,6 +13,8 @@ from hdgist_training.evaluation.bfcl import CATEGORIES
 from hdgist_training.mixture import mix
 from hdgist_training.readers import PUBLIC_READERS, sgd, written
 from hdgist_training.recipe import Recipe
+from hub_stand_in import serving
+from tiny import LIGHT, TIMER, calls, user, write_lines
 
 
 def put(path, rows):
@@ -24,7 +24,9 @@ def put(path, rows):
 
 def spoken(group):
     steps = steps_of(group.conversations[0])
-    return [(step.turn.text or [(call.name, call.arguments) for call in step.turn.calls], step.learned) for step in steps]
+    return [
+        (step.turn.text or [(call.name, call.arguments) for call in step.turn.calls], step.learned) for step in steps
+    ]
 
 
 @pytest.fixture
@@ -33,7 +35,10 @@ def seal_tools(tmp_path):
     parameters = {"parameters": {"city": {"type": "str"}}, "required": ["city"]}
     put(folder / "tool.jsonl", [{"api_name": "go", "api_description": "Go", **parameters}])
     rows = [("To Oslo", "Oslo"), ("To Rome!", "Rome"), ("Then there", "API_call_0"), ("To 7", 7)]
-    put(folder / "dev.jsonl", [{"query": query, "calling": [{"api": "go", "parameters": {"city": city}}]} for query, city in rows])
+    put(
+        folder / "dev.jsonl",
+        [{"query": query, "calling": [{"api": "go", "parameters": {"city": city}}]} for query, city in rows],
+    )
     return tmp_path
 
 
@@ -64,11 +69,22 @@ def test_acebench(tmp_path):
 
 def test_sgd(tmp_path, monkeypatch):
     def said(text, intent, **values):
-        return {"speaker": "USER", "utterance": text, "frames": [{"state": {"active_intent": intent, "slot_values": values}}]}
+        return {
+            "speaker": "USER",
+            "utterance": text,
+            "frames": [{"state": {"active_intent": intent, "slot_values": values}}],
+        }
 
-    slots = [{"name": name, "description": name, "is_categorical": name == "seats", "possible_values": ["1"]} for name in ("city", "seats")]
+    slots = [
+        {"name": name, "description": name, "is_categorical": name == "seats", "possible_values": ["1"]}
+        for name in ("city", "seats")
+    ]
     intent = {"name": "Book", "description": "", "required_slots": ["city"], "optional_slots": {"seats": "1"}}
-    turns = [said("Hi", "NONE"), said("Any", "Book", seats=["dontcare"], other=["x"]), said("Yes", "Book", seats=["dontcare"])]
+    turns = [
+        said("Hi", "NONE"),
+        said("Any", "Book", seats=["dontcare"], other=["x"]),
+        said("Yes", "Book", seats=["dontcare"]),
+    ]
     put(tmp_path / "sgd/train/schema.json", [[{"service_name": "S", "slots": slots, "intents": [intent]}]])
     put(tmp_path / "sgd/train/one.json", [[{"services": ["S"], "turns": turns}]])
     monkeypatch.setattr(sgd, "FILES", ["one.json"])
@@ -84,7 +100,12 @@ def test_written_examples_may_point_into_a_catalogue(tmp_path):
     (group,) = written.read_written(tmp_path, tmp_path / "examples")
     assert group.tools == parse_tools([LIGHT])
     assert group.conversations[0][1:3] == [
-        {"role": "assistant", "tool_calls": [{"type": "function", "function": calls(("light", {"on": True}))["tool_calls"][0]["function"]}]},
+        {
+            "role": "assistant",
+            "tool_calls": [
+                {"type": "function", "function": calls(("light", {"on": True}))["tool_calls"][0]["function"]}
+            ],
+        },
         {"role": "tool", "content": "ok"},
     ]
 
@@ -92,7 +113,11 @@ def test_written_examples_may_point_into_a_catalogue(tmp_path):
 def test_every_shipped_example_with_its_own_tools_fits_them(tmp_path):
     rows = [row for file in written.EXAMPLES.glob("*.jsonl") for row in read_json_lines(file) if "catalogue" not in row]
     put(tmp_path / "all.jsonl", rows)
-    checked = [problems_of(each, group.tools) for group in written.read_written(tmp_path, tmp_path) for each in group.conversations]
+    checked = [
+        problems_of(each, group.tools)
+        for group in written.read_written(tmp_path, tmp_path)
+        for each in group.conversations
+    ]
     assert len(checked) > 5000
     assert not any(checked)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from tiny import FAMILIES, LIGHT, TIMER, TOOLS, WEATHER, calls, make_base, prompt, user
 
 from hdgist import Checkpoint, HDGistError, encoding, load_model
 from hdgist.encoding import Encoder, Usage
@@ -14,6 +13,7 @@ from hdgist.layout import Layout
 from hdgist.rendering import Renderer
 from hdgist.runtime.graph_cache import load_int8
 from hdgist.torch_backend import TorchBackend
+from tiny import FAMILIES, LIGHT, TIMER, TOOLS, WEATHER, calls, make_base, prompt, user
 
 FLOAT16_GISTS = 5e-3  # the logits of these models span about 8
 INT8_WEIGHTS = 0.15

@@ -3,11 +3,11 @@ import copy
 import jsonschema
 import pytest
 import torch
-from tiny import LIGHT, TOOLS, calls, user
 from transformers import TextIteratorStreamer
 
 from hdgist import HDGistError, ToolCaller
 from hdgist.contract import Contract
+from tiny import LIGHT, TOOLS, calls, user
 
 ONE_CALL = {"tool_choice": "required", "parallel_tool_calls": False}
 SCHEMAS = Contract.parse(TOOLS).callable_schemas()

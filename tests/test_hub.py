@@ -2,17 +2,17 @@ import json
 import re
 import shutil
 
-import hub_stand_in
 import huggingface_hub
 import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from processes import OURS, python
-from tiny import ROOT, TOOLS, calls, make_base, user
 from transformers import Trainer, TrainingArguments
 
+import hub_stand_in
 from hdgist import Checkpoint, HDGistError, HDGistForCausalLM, ToolCaller, load_model, load_tokenizer
 from hdgist_hub import export, exporting, push
+from processes import OURS, python
+from tiny import ROOT, TOOLS, calls, make_base, user
 
 MERGED = {"atol": 1e-3, "rtol": 0}
 FLOAT16_ADAPTER = {"atol": 5e-2, "rtol": 0}
@@ -69,7 +69,8 @@ import json, torch
 from transformers import pipeline
 chat = pipeline("text-generation", model="team/tiny", revision="v2", trust_remote_code=True)
 for row in {riddles!r}:
-    print(json.dumps(chat(row["messages"][:1], tools=row["tools"])[0]["generated_text"][-1]["tool_calls"][0]["function"]))
+    message = chat(row["messages"][:1], tools=row["tools"])[0]["generated_text"][-1]
+    print(json.dumps(message["tool_calls"][0]["function"]))
 torch.save(chat.model(torch.tensor({ids.tolist()})).logits, "logits.pt")
 chat.save_pretrained("again")
 pipeline("text-generation", model="again", trust_remote_code=True)
@@ -133,7 +134,10 @@ def test_a_private_push_never_goes_to_a_public_repository(hub, trained):
 
 def test_a_missing_repository_or_revision_is_named(hub):
     huggingface_hub.HfApi().create_repo("team/empty")
-    for source, cause in (("team/absent", "neither a folder nor a Hub repository"), ("team/empty@v9", "no revision 'v9'")):
+    for source, cause in (
+        ("team/absent", "neither a folder nor a Hub repository"),
+        ("team/empty@v9", "no revision 'v9'"),
+    ):
         with pytest.raises(HDGistError, match=cause):
             Checkpoint.open(source)
 
@@ -195,11 +199,15 @@ def test_the_loaded_model_is_an_ordinary_one(tiny_model, tokenizer, ids, tmp_pat
     Trainer(adapted, arguments, train_dataset=[{"input_ids": ids[0], "labels": ids[0]}]).train()
     assert adapted(input_ids=ids, labels=ids).loss < before - 0.2
 
-    inputs = tokenizer.apply_chat_template([user("Hi")], TOOLS, add_generation_prompt=True, tool_choice="timer", return_tensors="pt")
+    inputs = tokenizer.apply_chat_template(
+        [user("Hi")], TOOLS, add_generation_prompt=True, tool_choice="timer", return_tensors="pt"
+    )
     assert '{"name": "timer"' in tokenizer.decode(adapted.generate(**inputs, max_new_tokens=30)[0, -30:])
     adapted.save_pretrained(tmp_path / "adapter")
     reloaded = load_model(Checkpoint.open(tmp_path / "adapter"))
-    torch.testing.assert_close(reloaded(ids, labels=ids).loss, adapted(input_ids=ids, labels=ids).loss, atol=0.05, rtol=0)
+    torch.testing.assert_close(
+        reloaded(ids, labels=ids).loss, adapted(input_ids=ids, labels=ids).loss, atol=0.05, rtol=0
+    )
 
 
 @pytest.mark.parametrize("kind", ["merged", "adapter"])
@@ -208,5 +216,9 @@ def test_format_1_still_opens(kind, monkeypatch):
     expected, checkpoint = json.loads((FORMAT_1 / "expected.json").read_text())[kind], Checkpoint.open(kind)
     messages = [user("Oslo?"), calls(("weather", {"city": "Oslo", "unit": "kelvin"}))]
     ids = load_tokenizer(checkpoint).apply_chat_template(messages, TOOLS, return_tensors="pt")["input_ids"]
-    torch.testing.assert_close(load_model(checkpoint)(ids).logits[0, -5, :16], torch.tensor(expected), atol=1e-3, rtol=0)
-    assert ToolCaller(kind).call("Hi", TOOLS, tool_choice="timer", parallel_tool_calls=False).tool_calls[0].name == "timer"
+    torch.testing.assert_close(
+        load_model(checkpoint)(ids).logits[0, -5, :16], torch.tensor(expected), atol=1e-3, rtol=0
+    )
+    assert (
+        ToolCaller(kind).call("Hi", TOOLS, tool_choice="timer", parallel_tool_calls=False).tool_calls[0].name == "timer"
+    )

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, tool, user
 
 from hdgist import HDGistError, layout
 from hdgist.call_scanner import CallScanner
@@ -10,6 +9,7 @@ from hdgist.gist_format import CALL, END_CALL, GISTS, Marker
 from hdgist.layout import NONE, Layout
 from hdgist.outline import outline
 from hdgist.tools import Tool
+from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, tool, user
 
 
 def kept_and_seen(laid_out):

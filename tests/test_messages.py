@@ -1,8 +1,8 @@
 import pytest
-from tiny import calls, user
 
 from hdgist import HDGistError
 from hdgist.messages import Turn, parse_messages
+from tiny import calls, user
 
 
 def result(content, call_id=None):

@@ -2,12 +2,12 @@ import json
 
 import pytest
 import torch
-from tiny import FAMILIES, TOOLS, WEATHER, calls, make_base, prompt, user
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from hdgist import Checkpoint, HDGistError, load_model, load_tokenizer
 from hdgist.gist_format import Marker
 from hdgist.layout import NONE, Layout
+from tiny import FAMILIES, TOOLS, WEATHER, calls, make_base, prompt, user
 
 CHAT = [user("Weather in Oslo?"), calls(("weather", {"city": "Oslo", "unit": "kelvin"}), ("light", {"on": True}))]
 
@@ -102,7 +102,9 @@ def test_the_loss_leaves_out_markers_and_the_contract(model, tokenizer, vocabula
     output, layout = model(ids, labels=ids), Layout(vocabulary, ids[0].tolist())
     pairs = zip(layout.sources, layout.ids, strict=True)
     written = torch.tensor([source for source, token in pairs if source and token not in vocabulary.markers])
-    torch.testing.assert_close(output.loss, torch.nn.functional.cross_entropy(output.logits[0, written - 1], ids[0, written]))
+    torch.testing.assert_close(
+        output.loss, torch.nn.functional.cross_entropy(output.logits[0, written - 1], ids[0, written])
+    )
 
 
 def test_positions_from_outside_are_refused(model):

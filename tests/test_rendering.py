@@ -1,12 +1,12 @@
 """The adapter has learned this text, so a change here needs a new format version."""
 
 import pytest
-from tiny import TOOLS, WEATHER, calls, prompt, tool, user
 
 from hdgist import HDGistError
 from hdgist.gist_format import Marker
 from hdgist.layout import Layout
 from hdgist.tools import Tool
+from tiny import TOOLS, WEATHER, calls, prompt, tool, user
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from tiny import LIGHT, TIMER, TOOLS, WEATHER, tool
 
 from hdgist import HDGistError, read_tools
 from hdgist.contract import Contract
 from hdgist.tools import Tool, parse_tools
+from tiny import LIGHT, TIMER, TOOLS, WEATHER, tool
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,9 @@ def export(
 def push(
     repo: Annotated[str, Argument(help="The Hub repository, as OWNER/NAME. It is created if need be.")],
     model: Model = None,
-    private: Annotated[bool | None, Option("--private/--public", help="A new repository is private by default.")] = None,
+    private: Annotated[
+        bool | None, Option("--private/--public", help="A new repository is private by default.")
+    ] = None,
     revision: Annotated[str | None, Option(help="The branch to commit to. It is created if need be.")] = None,
     message: Annotated[str | None, Option("--message", "--commit-message", "-m", help="The commit message.")] = None,
     dtype: Dtype = Precision.float32,

@@ -74,5 +74,7 @@ def _explaining(repo: str) -> Iterator[None]:
                 HTTPStatus.FORBIDDEN: "the token may not write there",
                 HTTPStatus.NOT_FOUND: "there is no such repository or owner",
             }
-            reason = f"the Hub refused with HTTP {status}: {cause.server_message or hints.get(status, 'no reason given')}"
+            reason = (
+                f"the Hub refused with HTTP {status}: {cause.server_message or hints.get(status, 'no reason given')}"
+            )
         raise CheckpointError(f"could not push to {repo}: {reason}. Nothing local was changed") from error

@@ -1,4 +1,4 @@
-"""transformers' `generate` over hdgist's decoding loop: its options, logits processors, stopping criteria and streamers."""
+"""hdgist's decoding loop under transformers' `generate`: its logits processors, stopping criteria and streamers."""
 
 from functools import partial
 from typing import Any

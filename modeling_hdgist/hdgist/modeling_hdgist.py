@@ -147,7 +147,7 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
         )
 
     def _lay_out(self, input_ids: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For the tokens that are run, padded on the right: their columns in `input_ids` (or -1), positions and mask."""
+        """The columns in `input_ids` (or -1), positions and mask of the tokens that are run, padded on the right."""
         layouts = [Layout(self.vocabulary, row[keep].tolist()) for row, keep in zip(input_ids, present, strict=True)]
         width = max(map(len, layouts))
         sources = input_ids.new_full((len(layouts), width), -1)

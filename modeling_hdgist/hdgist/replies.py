@@ -40,6 +40,11 @@ class Reply:
     truncated: bool = True  # the token limit came before the end of the turn
     usage: Usage = field(default_factory=Usage, compare=False)
 
+    @property
+    def finish_reason(self) -> str:
+        """In OpenAI's words."""
+        return "length" if self.truncated else "tool_calls" if self.tool_calls else "stop"
+
     def as_dict(self) -> dict[str, Any]:
         """What `hdgist call` prints. The keys for trouble appear only when there is some."""
         trouble = {"invalid_tool_calls": list(map(asdict, self.invalid_tool_calls)), "truncated": self.truncated}

@@ -75,7 +75,9 @@ class HDGistTokenizer(TokenizersBackend):
         if add_generation_prompt and continue_final_message:
             raise RequestError("add_generation_prompt and continue_final_message exclude each other")
         contract = Contract.parse(_as_schemas(tools), tool_choice, parallel_tool_calls, partial)
-        is_batch = isinstance(conversation, list | tuple) and any(isinstance(item, list | tuple) for item in conversation)
+        is_batch = isinstance(conversation, list | tuple) and any(
+            isinstance(item, list | tuple) for item in conversation
+        )
         rows = []
         for messages in conversation if is_batch else [conversation]:
             turns = parse_messages(messages)

@@ -22,6 +22,8 @@ class Tool:
     def parse(cls, written: Any) -> "Tool":
         if isinstance(written, cls):
             return written
+        if isinstance(written, _OpenAiTool):
+            return written.tool
         if not isinstance(written, Mapping):
             raise ToolError(f"a tool must be a JSON object, not {written!r:.60}")
         if isinstance(written.get("function"), Mapping):
@@ -41,7 +43,7 @@ class Tool:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
     def as_openai(self) -> dict[str, Any]:
-        return {"type": "function", "function": self.as_dict()}
+        return _OpenAiTool(self)
 
     # Tools compare by their JSON text, because the order of properties is part of what the model reads.
     @cached_property
@@ -55,6 +57,14 @@ class Tool:
         return hash(self._text)
 
 
+class _OpenAiTool(dict[str, Any]):
+    """OpenAI's shape, which other libraries expect to see, with its tool kept so that it is never parsed again."""
+
+    def __init__(self, tool: Tool) -> None:
+        super().__init__(type="function", function=tool.as_dict())
+        self.tool = tool
+
+
 def parse_tools(written: Iterable[Any] | None) -> list[Tool]:
     """Parse a list of tools. An exact repeat is dropped, and two different tools under one name are refused."""
     if written is not None and (isinstance(written, str | Mapping) or not isinstance(written, Iterable)):
@@ -65,7 +75,7 @@ def parse_tools(written: Iterable[Any] | None) -> list[Tool]:
             tool = Tool.parse(entry)
         except ToolError as error:
             raise ToolError(f"tools[{index}]: {error}") from None
-        if tools.setdefault(tool.name, tool).as_dict() != tool.as_dict():
+        if (first := tools.setdefault(tool.name, tool)) is not tool and first.as_dict() != tool.as_dict():
             raise ToolError(
                 f"tools[{index}]: two different tools are named {tool.name!r}. Prefix each name with its source, "
                 f"such as 'work_{tool.name}' and 'home_{tool.name}'"

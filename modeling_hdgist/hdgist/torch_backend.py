@@ -56,5 +56,7 @@ class TorchContext:
 
     def states(self, slots: Sequence[int]) -> States:
         chosen = list(slots)
-        layers = [torch.cat([layer.keys[:, :, chosen], layer.values[:, :, chosen]]).cpu() for layer in self._cache.layers]
+        layers = [
+            torch.cat([layer.keys[:, :, chosen], layer.values[:, :, chosen]]).cpu() for layer in self._cache.layers
+        ]
         return torch.stack(layers).float().numpy()

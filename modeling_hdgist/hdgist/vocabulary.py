@@ -18,7 +18,9 @@ class Vocabulary:
         """Wrap `tokenizer`, adding the control tokens that it lacks."""
         if not isinstance(tokenizer.decoder, decoders.ByteLevel):
             raise CheckpointError("hdgist follows calls byte by byte, and needs a base with a byte-level tokenizer")
-        tokenizer.add_tokens([tag for tag in (CALL, END_CALL, RESULT, END_RESULT) if tokenizer.token_to_id(tag) is None])
+        tokenizer.add_tokens(
+            [tag for tag in (CALL, END_CALL, RESULT, END_RESULT) if tokenizer.token_to_id(tag) is None]
+        )
         tokenizer.add_special_tokens([marker.value for marker in Marker])
         tokenizer.no_padding()
         tokenizer.no_truncation()

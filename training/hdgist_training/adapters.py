@@ -25,7 +25,10 @@ def trainable_model(checkpoint: Checkpoint, recipe: Recipe) -> Any:
     if checkpoint.adapter:
         return PeftModel.from_pretrained(base, checkpoint.adapter, is_trainable=True)
     lora = LoraConfig(
-        r=recipe.lora_rank, lora_alpha=recipe.lora_alpha, target_modules=PROJECTIONS, modules_to_save=["gist_embeddings"]
+        r=recipe.lora_rank,
+        lora_alpha=recipe.lora_alpha,
+        target_modules=PROJECTIONS,
+        modules_to_save=["gist_embeddings"],
     )
     return get_peft_model(base, lora)
 

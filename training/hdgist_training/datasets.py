@@ -49,7 +49,9 @@ DATASETS = {
     "bfcl": Upstream("ShishirPatil/gorilla", "6ea5797", ("LICENSE", f"{_BFCL_FOLDER}*BFCL_v4_*.json"), _bfcl_file),
     "catalogues": Upstream("TheAgentArk/Toucan", "a1976dea", ("LICENSE", "mcp_servers/*_labeled.json"), _toucan_tools),
     "seal-tools": Upstream(
-        "fairyshine/Seal-Tools", "ce753ecd", ("LICENSE", "Seal-Tools_Dataset/tool.jsonl", "Seal-Tools_Dataset/dev.jsonl")
+        "fairyshine/Seal-Tools",
+        "ce753ecd",
+        ("LICENSE", "Seal-Tools_Dataset/tool.jsonl", "Seal-Tools_Dataset/dev.jsonl"),
     ),
     "sgd": Upstream("google-research-datasets/dstc8-schema-guided-dialogue", "e852981", ("LICENSE*", "train/*.json")),
 }

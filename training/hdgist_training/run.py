@@ -90,7 +90,7 @@ def train(
 def _starting_point(recipe: Recipe) -> Checkpoint:
     if recipe.base:
         return Checkpoint.untrained(recipe.base, recipe.revision, **recipe.gist_format)
-    return Checkpoint.open(None if recipe.start_from == "default" else recipe.start_from, recipe.revision)
+    return Checkpoint.open(recipe.start_from, recipe.revision)
 
 
 def _provenance(start: Checkpoint, recipe: Recipe, tokens: int) -> Provenance:

@@ -25,7 +25,9 @@ def scramble(tool: Tool, rng: random.Random, *, name: bool, arguments: bool) -> 
     parameters, renamed = tool.parameters, {}
     properties = parameters.get("properties", {})
     if arguments and properties.keys() >= set(parameters.get("required", [])) and "#/properties" not in str(parameters):
-        described = [key for key, schema in properties.items() if isinstance(schema, dict) and schema.get("description")]
+        described = [
+            key for key, schema in properties.items() if isinstance(schema, dict) and schema.get("description")
+        ]
         fresh = [fresh for fresh in _meaningless(len(described) + len(properties), rng) if fresh not in properties]
         renamed = dict(zip(described, fresh, strict=False))
         shuffled = rng.sample(list(properties), len(properties))

@@ -57,7 +57,10 @@ class GistTrainer(Trainer):
         trained = [(name, weight) for name, weight in self.model.named_parameters() if weight.requires_grad]
         groups = [
             {"params": [weight for name, weight in trained if "gist_embeddings" not in name]},
-            {"params": [weight for name, weight in trained if "gist_embeddings" in name], "lr": self.gist_learning_rate},
+            {
+                "params": [weight for name, weight in trained if "gist_embeddings" in name],
+                "lr": self.gist_learning_rate,
+            },
         ]
         self.optimizer = torch.optim.AdamW(groups, self.args.learning_rate, (0.9, 0.98), weight_decay=0, fused=True)
         return self.optimizer

@@ -26,7 +26,16 @@ _ROLE_HEADERS = {
 # Punctuation already sums up the text before it, which gives the gists a head start.
 _FIRST_EMBEDDINGS = dict(zip(LEARNED, ".;,:", strict=True))
 _ATTENTION = {"attention", "full_attention"}
-_HYBRID_ONLY = ("mamba_", "time_step", "layer_types", "num_experts", "num_local_experts", "shared_", "router_", "output_router")
+_HYBRID_ONLY = (
+    "mamba_",
+    "time_step",
+    "layer_types",
+    "num_experts",
+    "num_local_experts",
+    "shared_",
+    "router_",
+    "output_router",
+)
 
 
 def chat_syntax(tokenizer: Tokenizer) -> dict[str, str]:

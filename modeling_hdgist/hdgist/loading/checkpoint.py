@@ -24,7 +24,8 @@ from .bases import GIST_EMBEDDINGS, Weights, chat_syntax, convert_weights, decod
 from .folders import locate
 from .json_files import read_json
 
-DEFAULT_MODEL = Path(__file__).parent.parent / "default_adapter"
+DEFAULT = "default"
+DEFAULT_FOLDER = Path(__file__).parent.parent / "default_adapter"
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -47,7 +48,7 @@ class Checkpoint:
     @classmethod
     def open(cls, model: Source | None = None, revision: str | None = None) -> "Checkpoint":
         """A trained model: a folder or a Hub id (NAME or NAME@REVISION), merged or an adapter; by default, ours."""
-        source = str(DEFAULT_MODEL if model is None else model)
+        source = str(DEFAULT_FOLDER if model in (None, DEFAULT) else model)
         if "@" in source and not Path(source).exists():
             source, _, revision = source.partition("@")
         folder = locate(source, revision)
@@ -143,7 +144,9 @@ class Checkpoint:
 
         def fitting(name: str, shape: tuple[int, ...]) -> str:
             if name not in weights or weights[name].shape != shape:
-                raise CheckpointError(f"the adapter in {folder} is for another base: {self.source} has no {name} {shape}")
+                raise CheckpointError(
+                    f"the adapter in {folder} is for another base: {self.source} has no {name} {shape}"
+                )
             return name
 
         for name, weight in adapter.items():

@@ -19,12 +19,14 @@ from ..files import cache_folder
 from ..gist_cache import GistCache
 from ..grammars import Grammars
 from ..layout import NONE, ROOT, Layout
-from ..loading.checkpoint import Checkpoint, Source
+from ..loading.checkpoint import DEFAULT, Checkpoint, Source
 from ..messages import Turn, parse_messages
 from ..outline import Entry
 from ..rendering import Renderer
 from ..replies import Piece, Reply, ReplyReader
 from ..tools import Tool, parse_tools
+from .long_results import cut_results
+from .name_scores import name_probabilities
 
 if TYPE_CHECKING:
     from .shortlist import Shortlist
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 BACKENDS = ("onnx", "torch")
 SHORTLIST = 8
 MAX_NEW_TOKENS = 1024
+
+_SHARED: dict[tuple[str, str], "ToolCaller"] = {}
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Compression:
 
 
 class ToolCaller:
-    """Nothing is downloaded or loaded until it is needed. Threads may share one; their requests take turns, token by token.
+    """Nothing is downloaded or loaded until it is needed. Threads may share one, and take turns token by token.
 
     Args:
         model: A folder or a Hub id, merged or an adapter. The default is the shipped adapter.
@@ -90,25 +94,37 @@ class ToolCaller:
         temperature: float = 0,
         seed: int | None = None,
         stop: Sequence[str] = (),
+        shortlist: int | None = None,
+        max_tool_result_tokens: int | None = None,
         cancel: threading.Event | None = None,
     ) -> Iterator[Piece | Reply]:
         """Yield text as it comes, each call once it is whole and checked, and last the whole `Reply`.
 
         `stop` sequences end text, never a call. Setting `cancel` ends the reply at the next token, as truncated.
+        A tool result longer than `max_tool_result_tokens` is cut, with a marker in its text and a warning.
         """
-        turns = parse_messages([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
-        if turns[-1].role == "user" and not turns[-1].text.strip():
-            raise RequestError("the request is empty")
+        turns = _parse_request(messages)
         if max_new_tokens < 1 or temperature < 0:
             raise RequestError("max_new_tokens must be at least 1, and temperature at least 0")
         contract = Contract.parse(tools, tool_choice, parallel_tool_calls, partial)
         with self._lock:
-            contract = replace(contract, tools=tuple(self._candidates(contract, turns)))
+            if max_tool_result_tokens is not None:
+                cut_results(turns, self.checkpoint.vocabulary, max_tool_result_tokens)
+            size = self._shortlist_size if shortlist is None else shortlist
+            contract = replace(contract, tools=tuple(self._candidates(contract, turns, size)))
             layout = self._layout(self.renderer.prompt(turns, contract))
         reader = ReplyReader(layout.vocabulary, contract.callable_schemas(), [stop] if isinstance(stop, str) else stop)
         tokens = self._decode(layout, contract, sampler(temperature, seed), reader.reply.usage, cancel)
         yield from reader.pieces(islice(tokens, max_new_tokens))
         yield reader.reply
+
+    def tool_probabilities(self, messages: str | Sequence[Any], tools: Iterable[Any]) -> dict[str, float]:
+        """Given that the model makes a call, how likely it is to name each tool. No tool is shortlisted away."""
+        turns, contract = _parse_request(messages), Contract.parse(tools, "required")
+        names = [tool.name for tool in contract.tools]
+        with self._lock:
+            layout = self._layout(self.renderer.prompt(turns, contract))
+            return dict(zip(names, name_probabilities(self._encoder, layout, names), strict=True))
 
     def compress(self, tools: Iterable[Any]) -> Compression:
         """Make the gists now, so that no request waits for them."""
@@ -123,7 +139,7 @@ class ToolCaller:
                 report.stored_tokens += len(layout) - layout.gates.count(NONE)
                 report.attended_tokens += layout.gates.count(ROOT)
             if 0 < self._shortlist_size < len(parsed):
-                self._shortlist.prepare(parsed)
+                self._shortlist.index(parsed)
         return replace(report, compressed=usage.compressed_tools, cached=len(parsed) - usage.compressed_tools)
 
     def reconstruct(self, tool: Tool, path: Sequence[Entry], max_new_tokens: int = 48) -> str:
@@ -178,12 +194,24 @@ class ToolCaller:
                 return
             yield token
 
-    def _candidates(self, contract: Contract, turns: list[Turn]) -> Sequence[Tool]:
+    def _candidates(self, contract: Contract, turns: list[Turn], size: int) -> Sequence[Tool]:
         if contract.only:
             return [tool for tool in contract.tools if tool.name == contract.only]
-        if 0 < self._shortlist_size < len(contract.tools):
-            return self._shortlist.pick(contract.tools, turns, self._shortlist_size)
+        if 0 < size < len(contract.tools):
+            return self._shortlist.pick(contract.tools, turns, size)
         return contract.tools
+
+
+def shared_caller(model: str = DEFAULT, backend: str = "onnx") -> ToolCaller:
+    """One caller for each model in this process, so that its weights and caches are held once."""
+    return _SHARED.get((model, backend)) or _SHARED.setdefault((model, backend), ToolCaller(model, backend=backend))
+
+
+def _parse_request(messages: str | Sequence[Any]) -> list[Turn]:
+    turns = parse_messages([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
+    if turns[-1].role == "user" and not turns[-1].text.strip():
+        raise RequestError("the request is empty")
+    return turns
 
 
 def _load_backend(checkpoint: Checkpoint, name: str) -> Backend:

@@ -62,6 +62,8 @@ def _build(checkpoint: Checkpoint, folder: Path) -> Path:
 
 def _make_room(graphs: Path, name: str) -> None:
     """Remove a damaged copy, the drafts of killed builds, and the least recently used graphs."""
-    others = sorted((path for path in graphs.glob("int8-*") if path.name != name), key=lambda path: path.stat().st_mtime)
+    others = sorted(
+        (path for path in graphs.glob("int8-*") if path.name != name), key=lambda path: path.stat().st_mtime
+    )
     for folder in (graphs / name, *graphs.glob("draft-*"), *others[: 1 - KEPT_GRAPHS]):
         shutil.rmtree(folder, ignore_errors=True)

@@ -102,7 +102,9 @@ class _Graph:
         """`cos` and `sin` hold one row for each new token, so any positions can be given."""
         inputs = [states, self._constant(np.zeros(1, np.int64)), "cos", "sin"]
         width = self.geometry.head_width
-        return self._node("RotaryEmbedding", inputs, domain="com.microsoft", num_heads=heads, rotary_embedding_dim=width)[0]
+        return self._node(
+            "RotaryEmbedding", inputs, domain="com.microsoft", num_heads=heads, rotary_embedding_dim=width
+        )[0]
 
     def _mlp(self, normed: str, name: str) -> str:
         gate, up = self._fused_linears(normed, [f"{name}.gate_proj.weight", f"{name}.up_proj.weight"])

@@ -70,7 +70,9 @@ def read_bfcl(data: Path, category: str) -> list[BfclRow]:
         answers: dict[str, Any] = {row["id"]: [] for row in questions}
     else:
         answers = {row["id"]: row["ground_truth"] for row in read_json_lines(data / "bfcl/possible_answer" / name)}
-    return [BfclRow(row["id"], row["question"][0], parse_tools(row["function"]), answers[row["id"]]) for row in questions]
+    return [
+        BfclRow(row["id"], row["question"][0], parse_tools(row["function"]), answers[row["id"]]) for row in questions
+    ]
 
 
 def _fits(arguments: dict[str, Any], accepted: Accepted) -> bool:

@@ -24,4 +24,6 @@ def read_seal_tools(data: Path) -> Iterator[Group]:
 
 def _tool(written: dict[str, Any]) -> Tool:
     parameters = {"properties": written["parameters"], "required": written["required"]}
-    return Tool.parse({"name": written["api_name"], "description": written["api_description"], "parameters": parameters})
+    return Tool.parse(
+        {"name": written["api_name"], "description": written["api_description"], "parameters": parameters}
+    )

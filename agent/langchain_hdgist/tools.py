@@ -1,0 +1,52 @@
+"""Turn whatever LangChain accepts as a tool into hdgist's, once."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
+
+from hdgist.tools import Tool
+
+REMEMBERED_TOOLS = 16_384
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    key: Hashable
+    written: Any = field(compare=False)
+
+
+def as_tool(written: Any) -> Tool:
+    """Agents bind their tools again at every step, and making a schema from a class takes milliseconds."""
+    if isinstance(written, BaseTool):
+        if isinstance(written.args_schema, dict):  # as from an MCP server
+            return Tool.parse(
+                {"name": written.name, "description": written.description, "parameters": written.args_schema}
+            )
+        return _remembered(_Keyed((type(written), written.name, written.description, written.args_schema), written))
+    if isinstance(written, Mapping) and "name" not in written and "properties" in written:  # a bare JSON Schema
+        return _from_schema(written.get("title", "answer"), written.get("description"), written)
+    if callable(written):
+        return _remembered(_Keyed(written, written))
+    return Tool.parse(written)
+
+
+@lru_cache(REMEMBERED_TOOLS)
+def _remembered(keyed: _Keyed) -> Tool:
+    written = keyed.written
+    function = convert_to_openai_tool(written)["function"]
+    model = written.tool_call_schema if isinstance(written, BaseTool) and written.args_schema else written
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        # LangChain's schema has its references inlined, which empties a recursive one.
+        schema = model.model_json_schema()
+        if "$defs" in schema:
+            return _from_schema(function["name"], function.get("description"), schema)
+    return Tool.parse(function)
+
+
+def _from_schema(name: str, description: str | None, schema: Mapping[str, Any]) -> Tool:
+    return Tool.parse({"name": name, "description": description, "parameters": dict(schema)})
