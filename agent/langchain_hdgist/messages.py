@@ -1,14 +1,13 @@
 """LangChain's messages to OpenAI's shapes, which hdgist reads, and hdgist's reply back to message chunks."""
 
 import json
-import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ChatMessage, ToolMessage
 from langchain_core.messages.tool import ToolCallChunk, tool_call_chunk
 
-from hdgist.replies import InvalidCall, Piece, Reply, ToolCall
+from hdgist.replies import InvalidCall, Piece, Reply, ToolCall, new_call_id
 
 _ROLES = {"human": "user", "HumanMessageChunk": "user", "SystemMessageChunk": "system"}
 
@@ -39,11 +38,12 @@ def as_chunks(pieces: Iterable[Piece | Reply], model_name: str) -> Iterator[AIMe
 
 
 def _call_chunk(call: ToolCall | InvalidCall, index: int) -> ToolCallChunk:
+    if isinstance(call, ToolCall):
+        return tool_call_chunk(
+            name=call.name, args=json.dumps(call.arguments, ensure_ascii=False), id=call.id, index=index
+        )
     # LangChain repairs partial JSON and would run it, so an invalid call's arguments must not start as JSON.
-    arguments = (
-        json.dumps(call.arguments, ensure_ascii=False) if isinstance(call, ToolCall) else f"invalid: {call.text}"
-    )
-    return tool_call_chunk(name=call.name, args=arguments, id=f"call_{uuid.uuid4().hex[:24]}", index=index)
+    return tool_call_chunk(name=call.name, args=f"invalid: {call.text}", id=new_call_id(), index=index)
 
 
 def _last_chunk(reply: Reply, model_name: str) -> AIMessageChunk:

@@ -8,7 +8,7 @@ import typer
 
 from hdgist.errors import HDGistError
 
-from . import calling, evaluating, inspecting, publishing, training
+from . import calling, evaluating, inspecting, publishing, serving, training
 
 BAD_INPUT = 2
 
@@ -27,6 +27,7 @@ app.command()(training.train)
 app.command("eval")(evaluating.evaluate)
 app.command()(publishing.export)
 app.command()(publishing.push)
+app.command()(serving.serve)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -18,11 +19,16 @@ from .validation import call_problem
 from .vocabulary import Vocabulary
 
 
+def new_call_id() -> str:
+    return f"call_{uuid.uuid4().hex[:24]}"
+
+
 @dataclass(frozen=True)
 class ToolCall:
     name: str
     arguments: dict[str, Any]
     confidence: float  # the model's probability of all the choices in this call, the choice to call included
+    id: str = field(default_factory=new_call_id, compare=False)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,10 @@ class Reply:
     def as_dict(self) -> dict[str, Any]:
         """What `hdgist call` prints. The keys for trouble appear only when there is some."""
         trouble = {"invalid_tool_calls": list(map(asdict, self.invalid_tool_calls)), "truncated": self.truncated}
-        calls = [asdict(call) | {"confidence": round(call.confidence, 4)} for call in self.tool_calls]
+        calls = [
+            {"name": call.name, "arguments": call.arguments, "confidence": round(call.confidence, 4)}
+            for call in self.tool_calls
+        ]
         return {"tool_calls": calls, "content": self.content} | {key: value for key, value in trouble.items() if value}
 
 

@@ -11,19 +11,23 @@ from .json_files import numbered_lines, parse_json, read_text
 
 
 def read_tools(path: str | os.PathLike[str]) -> list[Tool]:
-    text = read_text(Path(path))
+    return parse_tools_text(read_text(Path(path)), str(path))
+
+
+def parse_tools_text(text: str, where: str) -> list[Tool]:
+    """`where` names the text in errors."""
     if not text.strip():
-        raise ToolError(f"{path} is empty")
-    document = _parse(text, str(path))
+        raise ToolError(f"{where} is empty")
+    document = _parse(text, where)
     if isinstance(document, dict):
         reply = document["result"] if isinstance(document.get("result"), dict) else document
         document = reply.get("tools", [reply])
     try:
         tools = parse_tools(document)
     except ToolError as error:
-        raise ToolError(f"{path}: {error}") from None
+        raise ToolError(f"{where}: {error}") from None
     if not tools:
-        raise ToolError(f"{path} lists no tools")
+        raise ToolError(f"{where} lists no tools")
     return tools
 
 

@@ -93,7 +93,7 @@ class ToolCaller:
         max_new_tokens: int = MAX_NEW_TOKENS,
         temperature: float = 0,
         seed: int | None = None,
-        stop: Sequence[str] = (),
+        stop: str | Sequence[str] = (),
         shortlist: int | None = None,
         max_tool_result_tokens: int | None = None,
         cancel: threading.Event | None = None,
@@ -107,16 +107,20 @@ class ToolCaller:
         if max_new_tokens < 1 or temperature < 0:
             raise RequestError("max_new_tokens must be at least 1, and temperature at least 0")
         contract = Contract.parse(tools, tool_choice, parallel_tool_calls, partial)
-        with self._lock:
-            if max_tool_result_tokens is not None:
-                cut_results(turns, self.checkpoint.vocabulary, max_tool_result_tokens)
-            size = self._shortlist_size if shortlist is None else shortlist
-            contract = replace(contract, tools=tuple(self._candidates(contract, turns, size)))
-            layout = self._layout(self.renderer.prompt(turns, contract))
+        contract, layout = self._open_reply(turns, contract, shortlist, max_tool_result_tokens)
         reader = ReplyReader(layout.vocabulary, contract.callable_schemas(), [stop] if isinstance(stop, str) else stop)
         tokens = self._decode(layout, contract, sampler(temperature, seed), reader.reply.usage, cancel)
         yield from reader.pieces(islice(tokens, max_new_tokens))
         yield reader.reply
+
+    def trace(
+        self, messages: str | Sequence[Any], tools: Iterable[Any], *, cancel: threading.Event | None = None
+    ) -> tuple[Reply, Layout]:
+        """A greedy reply, and the layout whose masks it was written under."""
+        contract, layout = self._open_reply(_parse_request(messages), Contract.parse(tools))
+        reader = ReplyReader(layout.vocabulary, contract.callable_schemas())
+        tokens = self._decode(layout, contract, greedy, reader.reply.usage, cancel)
+        return reader.read(islice(tokens, MAX_NEW_TOKENS)), layout
 
     def tool_probabilities(self, messages: str | Sequence[Any], tools: Iterable[Any]) -> dict[str, float]:
         """Given that the model makes a call, how likely it is to name each tool. No tool is shortlisted away."""
@@ -175,6 +179,16 @@ class ToolCaller:
         from .shortlist import Shortlist
 
         return Shortlist(self._cache)
+
+    def _open_reply(
+        self, turns: list[Turn], contract: Contract, shortlist: int | None = None, max_result_tokens: int | None = None
+    ) -> tuple[Contract, Layout]:
+        with self._lock:
+            if max_result_tokens is not None:
+                cut_results(turns, self.checkpoint.vocabulary, max_result_tokens)
+            size = self._shortlist_size if shortlist is None else shortlist
+            contract = replace(contract, tools=tuple(self._candidates(contract, turns, size)))
+            return contract, self._layout(self.renderer.prompt(turns, contract))
 
     def _layout(self, ids: Sequence[int]) -> Layout:
         layout = Layout(self.checkpoint.vocabulary, ids, hide_gists=self._hide_gists)
