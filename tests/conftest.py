@@ -123,7 +123,7 @@ def write_recipe(trainable_base, riddles):
 def trained(write_recipe, tmp_path_factory):
     """The folder of an adapter that has overfitted the riddles."""
     folder = tmp_path_factory.mktemp("trained")
-    plain = {"scramble_arguments": 0, "scramble_names": 0, "reconstruction": 0}
+    plain = {"scramble_arguments": 0, "scramble_names": 0, "reconstruction": 0, "decisions": 0}
     plain["gist_format"] = {"prefix": "<|tool_gap|>"}  # fewer tokens to find the gists among
     recipe = write_recipe(folder, 250, batch_size=2, learning_rate=0.005, save_steps=1000, **plain)
     train(load_recipe(str(recipe)), folder, folder / "adapter")

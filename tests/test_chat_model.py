@@ -1,12 +1,15 @@
 import asyncio
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import StructuredTool
 from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel
 
@@ -96,7 +99,7 @@ def test_a_stream_gives_whole_calls_with_their_own_indexes(chat):
     message = bound.invoke("Hi", seed=seed)
     assert [chunk.tool_call_chunks[0]["index"] for chunk in chunks] == list(range(len(message.tool_calls)))
     assert [made(chunk)[0][0] for chunk in chunks] == made(message)[0]
-    assert len(message.response_metadata["confidences"]) == len({call["id"] for call in message.tool_calls})
+    assert list(message.response_metadata["confidences"]) == [call["id"] for call in message.tool_calls]
 
 
 def test_a_call_that_is_cut_off_is_never_repaired_into_a_valid_one(chat):
@@ -208,3 +211,19 @@ async def test_a_cancelled_abandoned_or_failed_request_leaves_the_next_one_right
     with pytest.raises(HDGistError):
         chat.invoke("~" * 9000)
     assert made(bound.invoke(request)) == expected
+
+
+def test_a_timeout_gives_up_the_reply(chat):
+    with pytest.raises(TimeoutError, match="longer than the timeout"):
+        chat.model_copy(update={"timeout": 0.001}).invoke("Hi", max_tokens=5000, temperature=1, seed=0)
+
+
+def test_an_agents_response_format_is_never_shortlisted_away(chat, prompts):
+    class Verdict(BaseModel):
+        ok: bool
+
+    names = ("rain", "storm", "snow")
+    tools = [StructuredTool.from_function(lambda: "", name=name, description="Weather") for name in names]
+    agent = create_agent(chat.model_copy(update={"shortlist": 1}), tools, response_format=Verdict)
+    next(agent.stream({"messages": [HumanMessage("Is there a storm?")]}))
+    assert re.findall(r'Tool "<\|name\|>(\w+)', prompts[0]) == ["storm", "Verdict"]

@@ -10,8 +10,10 @@ from hdgist.constraint import ReplyConstraint
 from hdgist.contract import Contract
 from hdgist.decoding import Token
 from hdgist.grammars import Grammars
+from hdgist.messages import Call
 from hdgist.replies import ReplyReader
 from hdgist.text_stream import TextStream
+from hdgist.validation import call_problem
 from tiny import TOOLS, WEATHER, tool
 
 
@@ -135,3 +137,16 @@ def test_a_random_model_writes_a_valid_call_for_any_schema(caller, name, paramet
     (call,) = reply.tool_calls
     assert call.name == name
     jsonschema.validate(call.arguments, parameters)
+
+
+def test_a_definition_that_another_extends_stays_open(vocabulary):
+    written = tool("t", "", ["x"], x={"allOf": [{"$ref": "#/$defs/Base"}, {"properties": {"b": {"type": "null"}}}]})
+    written["parameters"]["$defs"] = {"Base": PART}
+    assert is_writable(vocabulary, written, {"x": {"a": 1, "b": None}})
+    assert not is_writable(vocabulary, written, {"x": {"a": "1"}})
+
+
+def test_ecmascript_patterns_are_checked():
+    schemas = {"t": {"properties": {"x": {"pattern": r"^\p{L}+$"}}}}
+    assert call_problem(Call("t", {"x": "é"}), schemas) is None
+    assert "does not match" in call_problem(Call("t", {"x": "1"}), schemas)

@@ -211,14 +211,32 @@ def test_the_loaded_model_is_an_ordinary_one(tiny_model, tokenizer, ids, tmp_pat
 
 
 @pytest.mark.parametrize("kind", ["merged", "adapter"])
-def test_format_1_still_opens(kind, monkeypatch):
-    monkeypatch.chdir(FORMAT_1)  # the adapter names its base by a relative path
-    expected, checkpoint = json.loads((FORMAT_1 / "expected.json").read_text())[kind], Checkpoint.open(kind)
+def test_format_1_still_opens(kind):
+    expected, checkpoint = json.loads((FORMAT_1 / "expected.json").read_text())[kind], Checkpoint.open(FORMAT_1 / kind)
     messages = [user("Oslo?"), calls(("weather", {"city": "Oslo", "unit": "kelvin"}))]
     ids = load_tokenizer(checkpoint).apply_chat_template(messages, TOOLS, return_tensors="pt")["input_ids"]
     torch.testing.assert_close(
         load_model(checkpoint)(ids).logits[0, -5, :16], torch.tensor(expected), atol=1e-3, rtol=0
     )
     assert (
-        ToolCaller(kind).call("Hi", TOOLS, tool_choice="timer", parallel_tool_calls=False).tool_calls[0].name == "timer"
+        ToolCaller(FORMAT_1 / kind).call("Hi", TOOLS, tool_choice="timer", parallel_tool_calls=False).tool_calls[0].name
+        == "timer"
     )
+
+
+def test_push_sends_the_edited_card_and_nothing_else_from_the_folder(hub, trained, tmp_path):
+    folder = export(tmp_path / "merged", trained, dtype="bfloat16")
+    (folder / "logs.jsonl").write_text("private")
+    (folder / "README.md").write_text((folder / "README.md").read_text() + "My own words.")
+    push("team/tiny", folder)
+    files = hub.commits[hub.repos["team/tiny"]["branches"]["main"]]["files"]
+    assert files.keys() == files_of(folder).keys() - {"logs.jsonl"}
+    assert files["model.safetensors"] == files_of(folder)["model.safetensors"]
+    assert b'model_id = "team/tiny"' in files["README.md"] and files["README.md"].endswith(b"My own words.")
+
+
+def test_training_state_of_format_1_resumes(hdgist, tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "copy")
+    resumed = hdgist("train", folder / "recipe.yaml", "--output", folder / "adapter")
+    assert json.loads(resumed.out)["step"] == 2
+    assert json.loads((folder / "adapter/checkpoint-2/trainer_state.json").read_text())["global_step"] == 2

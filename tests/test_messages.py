@@ -31,6 +31,9 @@ def test_an_id_that_is_used_again_means_the_latest_call():
 @pytest.mark.parametrize(
     ("content", "text"),
     [
+        ("a\ud800", "a?"),
+        ([{"type": "text", "name": "email"}], '[{"type": "text", "name": "email"}]'),
+        (["a chart", {"type": "image", "base64": "AAAA"}], "a chart\n[image not shown]"),
         ({"été": 1}, '{"été": 1}'),
         ([{"type": "file", "name": "a.txt"}], '[{"type": "file", "name": "a.txt"}]'),
         ([{"type": "text", "text": "a chart"}, {"type": "image", "base64": "AAAA"}], "a chart\n[image not shown]"),

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import uuid
 
 import pytest
 import torch
@@ -61,7 +62,8 @@ def test_a_saved_toolset_loads_without_embedding_again(tmp_path, embedded, monke
     monkeypatch.setenv("HDGIST_CACHE", str(tmp_path / "another cache"))
     embedded.clear()
     loaded = HDGistToolSelector.load(tmp_path / "toolset")
-    assert (embedded, loaded.select("Rain?")) == ([], selector.select("Rain?"))
+    assert embedded == []
+    assert loaded.select("Rain?") == selector.select("Rain?")
 
 
 def test_a_toolset_of_format_1_still_opens():
@@ -111,7 +113,7 @@ class Scripted(GenericFakeChatModel):
 
 
 def calling(name, **arguments):
-    return AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": name}])
+    return AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": uuid.uuid4().hex}])
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -172,3 +174,14 @@ def test_nothing_leaks_into_the_stream(tiny_model):
     agent = create_agent(Scripted(messages=iter(["Only this"])), tools, middleware=[middleware])
     chunks = agent.stream({"messages": [HumanMessage("Rain?")]}, stream_mode="messages")
     assert "".join(chunk.text for chunk, _ in chunks) == "Only this"
+
+
+def test_a_tool_in_use_survives_any_number_of_follow_ups(shown):
+    requests = ["What is the weather in Oslo?", "and in Rome?", "and there?"]
+    steps = shown(requests, [reply for _ in requests for reply in (calling("get_weather"), "Done")], max_tools=1)
+    assert all("get_weather" in tools for tools in steps)
+
+
+def test_the_request_after_a_pasted_document_counts():
+    request = "The committee reviewed the minutes of the last meeting. " * 60 + "Please send this by email. " * 6
+    assert HDGistToolSelector(CATALOGUE).select(request)[0][0] == "send_email"

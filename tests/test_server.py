@@ -218,9 +218,8 @@ def test_the_page_lights_up_gists_and_shows_markup_as_text(default_client, page)
     expect(page.locator("#error")).to_contain_text("API key")
     page.fill("#key", KEY)
     page.click("#call")
-    expect(page.locator("#tokens")).to_contain_text(
-        '{"name": "paint", "arguments": {"colour": "green"}}', timeout=120_000
-    )
+    expect(page.locator("#result")).to_be_visible(timeout=120_000)
+    assert '{"name": "paint", "arguments": {"colour": "green"}}' in page.inner_text("#tokens")
     expect(page.locator("#figures")).to_contain_text("%")
 
     def lit_by(token):

@@ -54,6 +54,9 @@ def test_other_dialects_are_normalized(written, normalized):
         ([tool("t", x={"enum": "abc"})], "parameters.properties.x.enum must be a list"),
         ([tool("t", x={"$ref": "https://example.com/x.json"})], "never fetched"),
         ([tool("t", x={"$ref": "#/$defs/Absent"})], "points to nothing"),
+        ([tool("t", x={"$ref": "#/components/X"})], "move its target under"),
+        ([{"name": "t", "parameters": {"city": {"type": "string"}}}], "list arguments directly"),
+        ([{"name": "t", "properties": {"city": {}}}], 'under "parameters"'),
         ([{"name": "t", "parameters": {"type": "array"}}], "must have the type 'object'"),
     ],
 )

@@ -1,11 +1,13 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from hdgist import Checkpoint, ToolCaller, load_model
+from hdgist.gist_format import CALL, Marker
 from hdgist.layout import Layout
 from hdgist.messages import Call
 from hdgist.tools import Tool, parse_tools
@@ -17,7 +19,7 @@ from hdgist_training.scrambling import scramble
 from hdgist_training.trainer import Collator, GistTrainer
 from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, user, write_lines
 
-PLAIN = Recipe(base="", sources=[{"file": "-"}], scramble_arguments=0, scramble_names=0, reconstruction=0)
+PLAIN = Recipe(base="", sources=[{"file": "-"}], scramble_arguments=0, scramble_names=0, reconstruction=0, decisions=0)
 CHAT = [
     user("Oslo?"),
     calls(("weather", {"city": "Oslo", "unit": "kelvin"})),
@@ -42,13 +44,30 @@ def test_a_tiny_model_overfits_examples_that_only_the_gists_can_answer(trained, 
     assert solved(hide_gists=True) <= 1
 
 
-def test_a_packed_turn_gets_the_logits_that_it_gets_at_inference(model, renderer):
-    (pack,) = Packer(renderer, PLAIN).pack([Group(parse_tools(TOOLS), [CHAT[:2], CHAT])])
-    alone = prompt(renderer, CHAT, TOOLS, open_reply=False)
-    answer = renderer.vocabulary.text("It is 280.")
-    end = max(index for index in range(len(pack.ids)) if pack.ids[index - len(answer) : index] == answer)
-    packed = model(torch.tensor([pack.ids[:end]]), logits_to_keep=5).logits
-    torch.testing.assert_close(packed, model(torch.tensor([alone[:-1]]), logits_to_keep=5).logits, atol=1e-4, rtol=0)
+def test_a_packed_reply_gets_the_logits_that_it_gets_at_inference_with_the_tools_in_its_view(model, renderer):
+    chats = [CHAT, *([user(str(number)), CHAT[1]] for number in range(5))]
+    groups = [Group(parse_tools(TOOLS[:2]), chats), Group(parse_tools(TOOLS[2:]), [])]
+    (pack,) = Packer(renderer, PLAIN.model_copy(update={"pack_tokens": 9999})).pack(groups)
+    assert {len(view) for view in pack.views} == {1, 2, 3}
+    alone = []
+    for messages, view in zip([CHAT[:2], *chats], pack.views, strict=True):
+        ids = prompt(renderer, messages, [tool for tool in TOOLS if tool["name"] in view], open_reply=False)
+        reply = len(ids) - ids.index(renderer.vocabulary.ids[Marker.LIVE]) - len(renderer.vocabulary.reply_header) - 1
+        alone.append(model(torch.tensor([ids[:-1]]), logits_to_keep=reply).logits[0])
+    batch = Collator(renderer.vocabulary)([pack])
+    use_block_attention(model)
+    packed = model(batch["input_ids"], logits_to_keep=batch["logits_to_keep"], blocks=batch["blocks"]).logits[0]
+    torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=0)
+
+
+def test_a_rehearsed_decision_calls_exactly_when_its_tool_is_in_view(renderer, vocabulary):
+    recipe = PLAIN.model_copy(update={"decisions": 1})
+    (pack,) = Packer(renderer, recipe).pack([Group(parse_tools(TOOLS), [CHAT[:2]] * 12)])
+    layout = Layout(vocabulary, pack.ids)
+    replies = [thread for thread in layout.threads if thread.kind is Marker.LIVE]
+    calling = [layout.ids[reply.tokens[len(vocabulary.reply_header)]] == vocabulary.ids[CALL] for reply in replies]
+    assert calling == ["weather" in view for view in pack.views]
+    assert not all(calling)
 
 
 def test_only_live_replies_carry_a_loss(renderer):
@@ -82,11 +101,12 @@ def test_scrambling_keeps_each_value_with_its_description():
 def test_block_attention_gives_the_loss_and_gradients_of_dense_attention(model, renderer):
     groups = [Group(parse_tools(TOOLS), [CHAT] * count) for count in (3, 1)]
     packs = Packer(renderer, PLAIN.model_copy(update={"reconstruction": 1})).pack(groups)
+    packs = [replace(pack, views=[[tool["name"] for tool in TOOLS]] * len(pack.views)) for pack in packs]
     outcomes = []
     for with_blocks in (False, True):
         if with_blocks:
             use_block_attention(model)
-        loss = GistTrainer.compute_loss(None, model, Collator(renderer.vocabulary, with_blocks)(packs))
+        loss = GistTrainer.compute_loss(None, model, Collator(renderer.vocabulary)(packs))
         outcomes.append((loss, *torch.autograd.grad(loss, model.gist_embeddings.weight)))
     assert outcomes[0][1].abs().sum(-1).all()
     torch.testing.assert_close(*outcomes)

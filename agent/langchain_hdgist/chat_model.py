@@ -1,6 +1,7 @@
 """`ChatHDGist`: a tool-calling chat model that runs in this process."""
 
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -11,8 +12,9 @@ from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableLambda, run_in_executor
+from langchain_core.tools import StructuredTool
 from langchain_core.utils.pydantic import is_basemodel_subclass
-from pydantic import ConfigDict, Field
+from pydantic import Field, model_validator
 
 from hdgist.contract import Contract
 from hdgist.errors import HDGistError, RequestError
@@ -21,10 +23,11 @@ from hdgist.replies import Piece, Reply
 from hdgist.runtime.caller import MAX_NEW_TOKENS, SHORTLIST, shared_caller
 
 from .messages import as_chunks, as_openai
-from .tools import as_tool
+from .tools import BoundTool, as_tool
 
 _SETTINGS = ("model", "backend", "temperature", "seed", "max_tokens", "shortlist", "max_tool_result_tokens")
-_CALL_OPTIONS = ("tools", "tool_choice", "parallel_tool_calls", "partial")
+_REMOTE_ONLY = ("api_key", "max_retries", "streaming")  # passed to any chat model, and of no use to a local one
+_CALL_OPTIONS = ("tools", "tool_choice", "parallel_tool_calls", "partial", "always_include")
 
 
 class LowConfidenceError(HDGistError):
@@ -41,8 +44,6 @@ class LowConfidenceError(HDGistError):
 class ChatHDGist(BaseChatModel):
     """Weights load at the first request, once for each process and model. Each tool is compressed once."""
 
-    model_config = ConfigDict(extra="forbid")
-
     model: str = DEFAULT
     """A folder or a Hub id (`NAME` or `NAME@REVISION`), merged or an adapter."""
     backend: Literal["onnx", "torch"] = "onnx"
@@ -56,9 +57,15 @@ class ChatHDGist(BaseChatModel):
     """A call below this raises `LowConfidenceError`."""
     max_tool_result_tokens: int | None = Field(default=4096, ge=1)
     """A longer result is cut, with a marker and a warning."""
-    timeout: float | None = None
-    max_retries: int | None = None
-    """These two are accepted as for any chat model. A local model has no request to time out or retry."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds after which a reply is given up with `TimeoutError`. It is checked between tokens."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _warn_of_unknown_fields(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if unknown := given.keys() - {*cls.model_fields, *_REMOTE_ONLY}:
+            warnings.warn(f"ChatHDGist ignores {', '.join(sorted(unknown))}", stacklevel=2)
+        return given
 
     @property
     def _llm_type(self) -> str:
@@ -71,12 +78,17 @@ class ChatHDGist(BaseChatModel):
     def bind_tools(
         self, tools: Sequence[Any], *, tool_choice: Any = None, strict: bool | None = None, **kwargs: Any
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """`kwargs` may hold `parallel_tool_calls` and `partial`. Calls are always strict."""
+        """`kwargs` may hold `parallel_tool_calls`, `partial` and `always_include`. Calls are always strict."""
         contract = Contract.parse(map(as_tool, tools), tool_choice)
-        return self.bind(tools=[tool.as_openai() for tool in contract.tools], tool_choice=tool_choice, **kwargs)
+        # create_agent binds its response_format as a tool with no function, and cannot finish unless that is called.
+        answers = [
+            each.name for each in tools if isinstance(each, StructuredTool) and not (each.func or each.coroutine)
+        ]
+        kwargs["always_include"] = [*kwargs.get("always_include", ()), *answers]
+        return self.bind(tools=list(map(BoundTool, contract.tools)), tool_choice=tool_choice, **kwargs)
 
     def with_structured_output(
-        self, schema: Any, *, include_raw: bool = False, method: str = "function_calling", strict: bool | None = None
+        self, schema: Any, *, include_raw: bool = False, method: str = "function_calling", **_: Any
     ) -> Runnable[LanguageModelInput, Any]:
         """Every `method` is one forced call under the schema's grammar."""
         tool = as_tool(schema)
@@ -134,16 +146,33 @@ class ChatHDGist(BaseChatModel):
         cancel: threading.Event | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        options = self._identifying_params | {"stop": stop or self.stop or ()}
+        options: dict[str, Any] = self._identifying_params | {"stop": stop or self.stop or ()}
         if unknown := kwargs.keys() - {*options, *_CALL_OPTIONS}:
             raise RequestError(f"ChatHDGist has no option {sorted(unknown)[0]!r}")
         options |= {name: value for name, value in kwargs.items() if value is not None}
         model, min_confidence = options.pop("model"), options.pop("min_confidence")
         caller = shared_caller(model, options.pop("backend"))
+        options["tools"] = [as_tool(tool) for tool in options.get("tools", ())]
         options["max_new_tokens"] = options.pop("max_tokens")
+        cancel = cancel or threading.Event()
         pieces = caller.stream([as_openai(message) for message in messages], cancel=cancel, **options)
+        if self.timeout:
+            pieces = _within(self.timeout, pieces, cancel)
         for chunk in as_chunks(_confident(pieces, min_confidence) if min_confidence else pieces, model):
             yield ChatGenerationChunk(message=chunk)
+
+
+def _within(seconds: float, pieces: Iterator[Piece | Reply], cancel: threading.Event) -> Iterator[Piece | Reply]:
+    timer = threading.Timer(seconds, cancel.set)
+    timer.daemon = True
+    timer.start()
+    try:
+        for piece in pieces:
+            if cancel.is_set():
+                raise TimeoutError(f"the reply took longer than the timeout of {seconds:g} s")
+            yield piece
+    finally:
+        timer.cancel()
 
 
 def _confident(pieces: Iterator[Piece | Reply], min_confidence: float) -> list[Piece | Reply]:

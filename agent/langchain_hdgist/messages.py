@@ -29,11 +29,11 @@ def as_chunks(pieces: Iterable[Piece | Reply], model_name: str) -> Iterator[AIMe
     index = 0
     for piece in pieces:
         if isinstance(piece, str):
-            yield AIMessageChunk(piece)
+            yield AIMessageChunk(content=piece)
         elif isinstance(piece, Reply):
             yield _last_chunk(piece, model_name)
         else:
-            yield AIMessageChunk("", tool_call_chunks=[_call_chunk(piece, index)])
+            yield AIMessageChunk(content="", tool_call_chunks=[_call_chunk(piece, index)])
             index += 1
 
 
@@ -49,12 +49,12 @@ def _call_chunk(call: ToolCall | InvalidCall, index: int) -> ToolCallChunk:
 def _last_chunk(reply: Reply, model_name: str) -> AIMessageChunk:
     usage = reply.usage
     return AIMessageChunk(
-        "",
+        content="",
         chunk_position="last",
         response_metadata={
             "model_name": model_name,
             "finish_reason": reply.finish_reason,
-            "confidences": [call.confidence for call in reply.tool_calls],
+            "confidences": {call.id: call.confidence for call in reply.tool_calls},
             "invalid_tool_call_errors": [call.error for call in reply.invalid_tool_calls],
         },
         usage_metadata={

@@ -1,6 +1,7 @@
 """`HDGistToolSelectorMiddleware`: show any chat model only the tools that fit the conversation."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -11,12 +12,12 @@ from langchain_core.tools import BaseTool, tool
 
 from hdgist.errors import RequestError, ToolError
 from hdgist.loading.checkpoint import DEFAULT
+from hdgist.tools import Tool
 
 from .selector import HDGistToolSelector
 from .tools import as_tool
 
 REMEMBERED_CATALOGUES = 4
-REMEMBERED_SELECTIONS = 1024
 
 
 @tool("search_tools")
@@ -52,7 +53,7 @@ class HDGistToolSelectorMiddleware(AgentMiddleware):
         self.max_tools, self.always_include, self.append_only = max_tools, list(always_include or ()), append_only
         self.tools = [_search_tools] if search_tools else []
         self._selector = lru_cache(REMEMBERED_CATALOGUES)(partial(HDGistToolSelector, rerank=rerank, model=model))
-        self._best = lru_cache(REMEMBERED_SELECTIONS)(self._select)
+        self._lock = threading.Lock()
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         return handler(self._narrow(request))
@@ -73,29 +74,39 @@ class HDGistToolSelectorMiddleware(AgentMiddleware):
         asked = [index for index, message in enumerate(request.messages) if _is_request(message)]
         if len(candidates) <= self.max_tools or not asked:
             return request
-        selector = self._selector(frozenset(map(as_tool, candidates)))
-        names = dict.fromkeys([*fixed, *self._needed(selector, request.messages, 0 if self.append_only else asked[-1])])
+        with self._lock:  # so that requests that arrive together embed a catalogue once
+            selector = self._selector(frozenset(map(_rankable, candidates)))
+        names = dict.fromkeys([*fixed, *self._needed(selector, request.messages, asked)])
         # Provider tools are plain dicts. They go first, so that what is added is always appended.
         provided = [each for each in request.tools if not isinstance(each, BaseTool)]
         return request.override(tools=[*provided, *(by_name[name] for name in names if name in by_name)])
 
-    def _needed(self, selector: HDGistToolSelector, messages: Sequence[AnyMessage], start: int) -> Iterator[str]:
-        """What the messages from `start` on have asked for, searched for or used, in that order of events."""
-        earlier: tuple[str, ...] = ()
-        for index, message in enumerate(messages):
+    def _needed(self, selector: HDGistToolSelector, messages: Sequence[AnyMessage], asked: list[int]) -> Iterator[str]:
+        """What the latest request selects, and what was used or searched for since the one before it.
+
+        To append only, the same for the whole conversation, in its order of events.
+        """
+        start = 0 if self.append_only else asked[-2:][0]
+        earlier: list[str] = []
+        for index, message in enumerate(messages[start:], start):
             if _is_request(message):
-                if index >= start:
-                    yield from self._best(selector, str(message.text), earlier)
-                earlier = (str(message.text),)
-            elif isinstance(message, AIMessage) and index >= start:
+                if self.append_only or index == asked[-1]:
+                    yield from dict(selector.select(message.text, self.max_tools, earlier=earlier))
+                earlier = [message.text]
+            elif isinstance(message, AIMessage):
                 for call in message.tool_calls:
                     yield call["name"]
                     query = str(call["args"].get("query", "")).strip()
                     if self.tools and call["name"] == _search_tools.name and query:
-                        yield from self._best(selector, query, ())
+                        yield from dict(selector.select(query, self.max_tools))
 
-    def _select(self, selector: HDGistToolSelector, request: str, earlier: tuple[str, ...]) -> list[str]:
-        return [name for name, _ in selector.select(request, self.max_tools, earlier=earlier)]
+
+def _rankable(written: BaseTool) -> Tool:
+    """The large model may take a schema that hdgist cannot, and ranking needs only the name and description."""
+    try:
+        return as_tool(written)
+    except ToolError:
+        return Tool.parse({"name": written.name, "description": written.description})
 
 
 def _is_request(message: AnyMessage) -> bool:

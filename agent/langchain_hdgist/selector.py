@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -31,6 +32,7 @@ class HDGistToolSelector:
 
     def __init__(self, tools: Iterable[Any] = (), *, rerank: bool = False, model: str = DEFAULT) -> None:
         self.rerank, self.model = rerank, model
+        self._lock = threading.Lock()
         self._cache = GistCache(cache_folder() / "gists")
         self._index = ToolIndex(parse_tools(map(as_tool, tools)), self._cache)
 
@@ -56,13 +58,15 @@ class HDGistToolSelector:
 
     def add(self, tools: Iterable[Any]) -> None:
         """Only the new tools are embedded. To change a tool, remove it first."""
-        self._replace(parse_tools([*map(as_tool, tools), *self._index.tools]))
+        with self._lock:
+            self._replace(parse_tools([*map(as_tool, tools), *self._index.tools]))
 
     def remove(self, names: str | Iterable[str]) -> None:
         leaving = {names} if isinstance(names, str) else set(names)
-        if unknown := leaving - {tool.name for tool in self._index.tools}:
-            raise ToolError(f"there is no tool named {sorted(unknown)[0]!r} to remove")
-        self._replace([tool for tool in self._index.tools if tool.name not in leaving])
+        with self._lock:
+            if unknown := leaving - {tool.name for tool in self._index.tools}:
+                raise ToolError(f"there is no tool named {sorted(unknown)[0]!r} to remove")
+            self._replace([tool for tool in self._index.tools if tool.name not in leaving])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """One safetensors file with the tools, their embeddings and the settings."""

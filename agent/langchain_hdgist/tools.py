@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
+from hdgist.schemas import UNIONS
 from hdgist.tools import Tool
 
 REMEMBERED_TOOLS = 16_384
@@ -20,15 +21,25 @@ class _Keyed:
     written: Any = field(compare=False)
 
 
+class BoundTool(dict[str, Any]):
+    """OpenAI's shape, which callbacks expect to see, with its tool kept so that no request parses it again."""
+
+    def __init__(self, tool: Tool) -> None:
+        super().__init__(tool.as_openai())
+        self.tool = tool
+
+
 def as_tool(written: Any) -> Tool:
     """Agents bind their tools again at every step, and making a schema from a class takes milliseconds."""
+    if isinstance(written, BoundTool):
+        return written.tool
     if isinstance(written, BaseTool):
         if isinstance(written.args_schema, dict):  # as from an MCP server
             return Tool.parse(
                 {"name": written.name, "description": written.description, "parameters": written.args_schema}
             )
         return _remembered(_Keyed((type(written), written.name, written.description, written.args_schema), written))
-    if isinstance(written, Mapping) and "name" not in written and "properties" in written:  # a bare JSON Schema
+    if isinstance(written, Mapping) and "name" not in written and _is_bare_schema(written):
         return _from_schema(written.get("title", "answer"), written.get("description"), written)
     if callable(written):
         return _remembered(_Keyed(written, written))
@@ -46,6 +57,10 @@ def _remembered(keyed: _Keyed) -> Tool:
         if "$defs" in schema:
             return _from_schema(function["name"], function.get("description"), schema)
     return Tool.parse(function)
+
+
+def _is_bare_schema(written: Mapping[str, Any]) -> bool:
+    return written.get("type") == "object" or not written.keys().isdisjoint(("properties", "$ref", "allOf", *UNIONS))
 
 
 def _from_schema(name: str, description: str | None, schema: Mapping[str, Any]) -> Tool:

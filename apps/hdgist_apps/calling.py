@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from hdgist.errors import CheckpointError, HDGistError, RequestError
+from hdgist.errors import HDGistError, RequestError, ToolError
 from hdgist.loading.json_files import numbered_lines, parse_json, read_text
 from hdgist.loading.tool_files import read_tools
 
@@ -58,9 +58,7 @@ def _answer(caller: "ToolCaller", line: str, file: str, number: int, defaults: d
             raise RequestError('a line must be an object with a list of "messages"')
         options = defaults | {name: row[name] for name in _LINE_OPTIONS if row.get(name) is not None}
         return caller.call(row["messages"], **options).as_dict()
-    except CheckpointError:  # no other line would fare better
-        raise
-    except HDGistError as error:
+    except (RequestError, ToolError) as error:  # after any other error, no line would fare better
         return {"error": f"{file}, line {number}: {error}"}
 
 

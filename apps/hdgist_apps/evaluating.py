@@ -35,9 +35,12 @@ def evaluate(
     """Score a model, which decides by itself whether to call. Prints one line of JSON for each set."""
     from hdgist_training.evaluation.scoring import score, summarize, with_hdgist
 
-    if record and (dataset != "bfcl" or baseline or ablate or shortlist is not None or not Path(model or ".").is_dir()):
-        raise HDGistError("--record is for plain BFCL scores of a model in a local folder")
+    is_local = model is not None and Path(model).is_dir()
+    if record and (dataset != "bfcl" or baseline or ablate or limit or shortlist is not None or not is_local):
+        raise HDGistError("--record is for whole, plain BFCL scores, with a local folder as --model")
     sets = _read(dataset, category, data_folder(data))
+    if not all(sets.values()):
+        raise HDGistError(f"{dataset} has no rows to score")
     caller = open_caller(model, backend, ablate, shortlist)
     predict = _with_baseline(caller.checkpoint) if baseline else with_hdgist(caller)
     details = ""

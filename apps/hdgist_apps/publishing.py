@@ -16,20 +16,20 @@ class Precision(StrEnum):
     bfloat16 = "bfloat16"
 
 
-Dtype = Annotated[Precision, Option(help="float32 keeps the merge exact; bfloat16 halves the size.")]
+Dtype = Annotated[Precision | None, Option(help="float32, the default, keeps a merge exact; bfloat16 halves the size.")]
 
 
 def export(
     folder: Annotated[Path, Argument(help="Where the checkpoint goes.")],
     model: Model = None,
-    dtype: Dtype = Precision.float32,
+    dtype: Dtype = None,
     force: Annotated[bool, Option("--force", help="Replace the folder if it holds something.")] = False,
 ) -> None:
     """Merge an adapter into a checkpoint that transformers loads with trust_remote_code."""
     with needs_extra("torch"):
         import hdgist_hub
 
-    print(hdgist_hub.export(folder, model, dtype=dtype.value, force=force))
+    print(hdgist_hub.export(folder, model, dtype=dtype, force=force))
 
 
 def push(
@@ -40,10 +40,10 @@ def push(
     ] = None,
     revision: Annotated[str | None, Option(help="The branch to commit to. It is created if need be.")] = None,
     message: Annotated[str | None, Option("--message", "--commit-message", "-m", help="The commit message.")] = None,
-    dtype: Dtype = Precision.float32,
+    dtype: Dtype = None,
 ) -> None:
     """Export a model and upload it to the Hub in one commit."""
     with needs_extra("torch"):
         import hdgist_hub
 
-    print(hdgist_hub.push(repo, model, private=private, revision=revision, message=message, dtype=dtype.value))
+    print(hdgist_hub.push(repo, model, private=private, revision=revision, message=message, dtype=dtype))

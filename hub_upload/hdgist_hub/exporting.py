@@ -18,7 +18,7 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 def export(
-    folder: str | os.PathLike[str], model: Source | None = None, *, dtype: str = "float32", force: bool = False
+    folder: str | os.PathLike[str], model: Source | None = None, *, dtype: str | None = None, force: bool = False
 ) -> Path:
     """Merge `model` (the shipped adapter by default) into `folder`, which appears only once it is whole."""
     target = Path(folder).expanduser().resolve()
@@ -45,8 +45,12 @@ def export(
     return target
 
 
-def write_checkpoint(checkpoint: Checkpoint, folder: Path, dtype: str, model_id: str) -> None:
-    """`model_id` is what the card's example loads."""
+def write_checkpoint(checkpoint: Checkpoint, folder: Path, dtype: str | None, model_id: str) -> None:
+    """`model_id` is what the card's example loads. A merge is float32 by default, and a merged model stays as it is."""
+    if dtype is None:
+        dtype = (
+            "bfloat16" if not checkpoint.adapter and checkpoint.decoder_config.get("dtype") == "bfloat16" else "float32"
+        )
     if dtype not in DTYPES:
         raise CheckpointError(f"the dtype is {dtype!r}, not one of {', '.join(DTYPES)}")
     provenance = Provenance.of(checkpoint)

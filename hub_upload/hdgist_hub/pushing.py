@@ -23,10 +23,10 @@ def push(
     private: bool | None = None,
     revision: str | None = None,
     message: str | None = None,
-    dtype: str = "float32",
+    dtype: str | None = None,
     token: str | None = None,
 ) -> str:
-    """Publish `model` and return the commit's URL. An exported folder goes as it is, with any edits to its card.
+    """Export `model`, publish it and return the commit's URL. An exported folder keeps any edits to its card.
 
     A new repository is private unless `private=False`. `revision` is the branch to commit to.
     """
@@ -36,12 +36,12 @@ def push(
     with _explaining(repo):  # before the slow merge
         repo = _create(api, repo, private)
     with TemporaryDirectory() as scratch:
-        folder = checkpoint.folder
-        if checkpoint.adapter or not all((folder / name).exists() for name in (CARD, "tokenizer_config.json")):
-            write_checkpoint(checkpoint, folder := Path(scratch), dtype, repo)
-        files = [file for file in sorted(folder.iterdir()) if file.is_file() and not file.name.startswith(".")]
-        card = point_example_at((folder / CARD).read_text(encoding="utf-8"), repo).encode()
-        operations = [CommitOperationAdd(file.name, card if file.name == CARD else file) for file in files]
+        folder = Path(scratch)
+        write_checkpoint(checkpoint, folder, dtype, repo)
+        if not checkpoint.adapter and (checkpoint.folder / CARD).exists():
+            card = (checkpoint.folder / CARD).read_text(encoding="utf-8-sig")
+            (folder / CARD).write_text(point_example_at(card, repo), encoding="utf-8")
+        operations = [CommitOperationAdd(file.name, file) for file in sorted(folder.iterdir())]
         with _explaining(repo):
             if revision and revision != "main":
                 api.create_branch(repo, branch=revision, exist_ok=True)

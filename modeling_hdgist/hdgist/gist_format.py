@@ -54,12 +54,17 @@ class GistFormat:
     end_of_turn: str = "<|end_of_text|>"
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is not type(getattr(GistFormat, name)) or (isinstance(value, int) and value < 1):
+                raise CheckpointError(f"the gist format's {name} cannot be {value!r}")
+        if Marker.TOOL_GAP not in self.prefix:
+            raise CheckpointError(f"the gist format's prefix must have {Marker.TOOL_GAP} where the tools stand")
         if self.style != "named":
             raise CheckpointError(f"the gist style {self.style!r} is unknown; this release has 'named'")
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "GistFormat":
-        if saved.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+        if isinstance(saved.get("format_version"), int) and saved["format_version"] > FORMAT_VERSION:
             raise CheckpointError(
                 f"the checkpoint has format version {saved['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade hdgist"

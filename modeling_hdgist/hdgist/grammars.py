@@ -4,7 +4,7 @@ import json
 from functools import cached_property, lru_cache
 from typing import Any
 
-from .schemas import UNIONS, Schema, map_subschemas
+from .schemas import UNIONS, Schema, map_subschemas, resolve
 from .vocabulary import Vocabulary
 
 try:
@@ -25,6 +25,7 @@ _JSON_OPTIONS = {
     "lenient": True,
 }
 _COMBINERS = (*UNIONS, "allOf", "$ref")
+_CONDITIONS = ("not", "if", "then", "else")
 
 
 class Grammars:
@@ -40,7 +41,7 @@ class Grammars:
         return self._compiled(f"start: CALL\nCALL: {opening} ({choices}) {closing}").deep_copy()
 
     def arguments(self, parameters: Schema) -> "LLMatcher":
-        matcher = self._object(_closed({"properties": {}} | parameters))
+        matcher = self._object(_closed(parameters))
         # What llguidance cannot express is still written as JSON, and then checked like any call.
         return self._object({"type": "object"}) if matcher.is_error() else matcher
 
@@ -73,19 +74,36 @@ class _PlainTokens:
         return self._encode(text if isinstance(text, str) else text.decode())
 
 
-def _closed(schema: Any, path: str = "") -> Any:
+def _closed(parameters: Schema) -> Schema:
     """Forbid keys that an object does not list, unless it allows them or is one part of a larger description."""
-    if not isinstance(schema, dict) or "allOf" in schema:
-        return schema
-    is_combined = any(keyword in schema for keyword in _COMBINERS)
-    if is_combined and schema.get("properties"):
-        return schema
-    closed = map_subschemas(schema, _closed)
-    listed = schema.get("properties")
-    is_free_form = listed is None or (not listed and bool(path)) or "patternProperties" in schema
-    if is_combined or is_free_form or not set(schema.get("required", [])) <= set(listed or ()):
-        return closed
-    return {"additionalProperties": False} | closed
+    parts: list[Any] = []
+
+    def find_parts(schema: Any, _: str = "") -> None:
+        if isinstance(schema, dict):
+            if _is_composed(schema):
+                branches = [schema, *(branch for keyword in (*UNIONS, "allOf") for branch in schema.get(keyword, []))]
+                references = [each["$ref"] for each in branches if isinstance(each, dict) and "$ref" in each]
+                parts.extend([*branches, *(resolve(reference, parameters) for reference in references)])
+            map_subschemas(schema, find_parts)
+
+    def close(schema: Any, path: str = "") -> Any:
+        if not isinstance(schema, dict) or path in _CONDITIONS:
+            return schema
+        closed, listed = map_subschemas(schema, close), schema.get("properties")
+        lists_all = bool(listed) or not (path or any(keyword in schema for keyword in _COMBINERS))  # or takes nothing
+        is_open = "patternProperties" in schema or not set(schema.get("required", [])) <= set(listed or ())
+        if not lists_all or is_open or any(schema is part for part in parts):
+            return closed
+        return {"additionalProperties": False} | closed
+
+    find_parts(parameters)
+    closed: Schema = close(parameters)
+    return closed
+
+
+def _is_composed(schema: Schema) -> bool:
+    has_combiner = any(keyword in schema for keyword in _COMBINERS)
+    return len(schema.get("allOf", [])) > 1 or (has_combiner and bool(schema.get("properties")))
 
 
 def _literal(text: str) -> str:

@@ -9,6 +9,8 @@ from .errors import RequestError
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
+_MEDIA_BLOCKS = ("image", "image_url", "audio", "input_audio", "video", "file")
+_MEDIA_KEYS = ("base64", "data", "source", "url", "file_id", *_MEDIA_BLOCKS)
 
 
 @dataclass
@@ -101,18 +103,21 @@ def _block_text(block: Any) -> str:
 
 def _result_text(content: Any) -> str:
     """Results are what a program returned: any JSON is kept, and media becomes a placeholder, so a run goes on."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and content and all(_is_block(block) for block in content):
-        return "\n".join(
-            _block_text(block) if block["type"] in _TEXT_BLOCKS else f"[{block['type']} not shown]" for block in content
-        )
-    return json.dumps(content, ensure_ascii=False, default=str)
+    if isinstance(content, list) and any(map(_result_block, content)):
+        text = "\n".join(_result_block(item) or _result_text(item) for item in content)
+    elif content is None or isinstance(content, str):
+        text = content or ""
+    else:
+        text = json.dumps(content, ensure_ascii=False, default=str)
+    return text.encode(errors="replace").decode()
 
 
-def _is_block(block: Any) -> bool:
-    media = ("image", "image_url", "audio", "input_audio", "video")
-    return isinstance(block, Mapping) and (
-        block.get("type") in (*_TEXT_BLOCKS, *media)
-        or (block.get("type") == "file" and not {"file", "base64", "mime_type"}.isdisjoint(block))
-    )
+def _result_block(item: Any) -> str | None:
+    """The text of a content block, or None for data that only looks like one."""
+    if not isinstance(item, Mapping):
+        return None
+    if item.get("type") in _TEXT_BLOCKS and isinstance(item.get("text"), str):
+        return item["text"] or " "
+    if item.get("type") in _MEDIA_BLOCKS and not item.keys().isdisjoint(_MEDIA_KEYS):
+        return f"[{item['type']} not shown]"
+    return None

@@ -24,6 +24,7 @@ _TYPE_ALIASES = {
 _HOLDS_NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _HOLDS_LIST = (*UNIONS, "allOf", "prefixItems")
 _HOLDS_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_HOLDS = (*_HOLDS_NAMED, *_HOLDS_LIST, *_HOLDS_ONE)
 _KEYWORD_TYPES = (
     dict.fromkeys(_HOLDS_NAMED, dict)
     | dict.fromkeys((*_HOLDS_LIST, "enum", "required"), list)
@@ -48,6 +49,8 @@ def normalize_parameters(parameters: Any) -> Schema:
     """Return a tool's parameters in draft 2020-12, with required properties first, as calls write them."""
     if not isinstance(parameters, dict):
         raise ToolError("its parameters must be a JSON Schema object")
+    if parameters and all(isinstance(held, dict) and key not in _HOLDS for key, held in parameters.items()):
+        raise ToolError('its parameters list arguments directly; write {"type": "object", "properties": {...}}')
 
     def normalize(schema: Any, path: str, depth: int) -> Any:
         if isinstance(schema, bool):
@@ -71,6 +74,8 @@ def resolve(reference: str, root: Schema) -> Any:
     """Follow a `$ref` inside `root`."""
     if reference != "#" and not reference.startswith("#/"):
         raise ToolError(f"$ref {reference!r} points outside the schema and is never fetched; copy it into $defs")
+    if reference != "#" and unquote(reference).split("/")[1] not in _HOLDS:
+        raise ToolError(f"$ref {reference!r} points outside the schema's own keywords; move its target under $defs")
     target: Any = root
     try:
         for escaped in unquote(reference).split("/")[1:]:

@@ -33,7 +33,7 @@ class HDGistTokenizer(TokenizersBackend):
     def __init__(self, *args: Any, gist_format: dict[str, Any] | None = None, **kwargs: Any) -> None:
         self._format = GistFormat.from_dict(gist_format or {})
         end = self._format.end_of_turn
-        defaults = {"eos_token": end, "pad_token": end, "chat_template": CHAT_TEMPLATE}
+        defaults: dict[str, Any] = {"eos_token": end, "pad_token": end, "chat_template": CHAT_TEMPLATE}
         defaults["response_template"] = _response_template(self._format)
         super().__init__(*args, gist_format=self._format.as_dict(), **defaults | kwargs)
 

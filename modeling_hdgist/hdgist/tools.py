@@ -10,6 +10,7 @@ from .errors import ToolError
 from .schemas import Schema, normalize_parameters
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_MISPLACED_SCHEMA_KEYS = ("properties", "schema", "args_schema", "args", "arguments", "params")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +23,6 @@ class Tool:
     def parse(cls, written: Any) -> "Tool":
         if isinstance(written, cls):
             return written
-        if isinstance(written, _OpenAiTool):
-            return written.tool
         if not isinstance(written, Mapping):
             raise ToolError(f"a tool must be a JSON object, not {written!r:.60}")
         if isinstance(written.get("function"), Mapping):
@@ -31,11 +30,13 @@ class Tool:
         name, description = written.get("name"), written.get("description") or ""
         if not isinstance(name, str) or not name.strip():
             raise ToolError('the tool has no name: give it a "name" that is a non-empty string')
-        parameters = next((written[key] for key in _SCHEMA_KEYS if written.get(key) is not None), {})
+        parameters = next((written[key] for key in _SCHEMA_KEYS if written.get(key) is not None), None)
         try:
+            if parameters is None and (misplaced := [key for key in _MISPLACED_SCHEMA_KEYS if written.get(key)]):
+                raise ToolError(f'it has "{misplaced[0]}" but no "parameters"; put its JSON Schema under "parameters"')
             if not isinstance(description, str):
                 raise ToolError("its description must be a string")
-            return cls(name, description, normalize_parameters(parameters))
+            return cls(name, description, normalize_parameters({} if parameters is None else parameters))
         except ToolError as error:
             raise ToolError(f"tool {name!r}: {error}") from None
 
@@ -43,7 +44,7 @@ class Tool:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
     def as_openai(self) -> dict[str, Any]:
-        return _OpenAiTool(self)
+        return {"type": "function", "function": self.as_dict()}
 
     # Tools compare by their JSON text, because the order of properties is part of what the model reads.
     @cached_property
@@ -55,14 +56,6 @@ class Tool:
 
     def __hash__(self) -> int:
         return hash(self._text)
-
-
-class _OpenAiTool(dict[str, Any]):
-    """OpenAI's shape, which other libraries expect to see, with its tool kept so that it is never parsed again."""
-
-    def __init__(self, tool: Tool) -> None:
-        super().__init__(type="function", function=tool.as_dict())
-        self.tool = tool
 
 
 def parse_tools(written: Iterable[Any] | None) -> list[Tool]:

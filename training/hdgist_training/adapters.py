@@ -38,7 +38,8 @@ def save_adapter(model: Any, checkpoint: Checkpoint, folder: Path) -> None:
     config = copy.copy(model.peft_config["default"])
     is_local = Path(checkpoint.source).is_dir()
     config.base_model_name_or_path = str(checkpoint.folder.resolve()) if is_local else checkpoint.source
-    config.revision, config.inference_mode = checkpoint.revision, True
+    config.revision = None if is_local else checkpoint.folder.name  # the commit, since a branch may move
+    config.inference_mode = True
     weights = get_peft_model_state_dict(model, save_embedding_layers=False)
     with TemporaryDirectory(dir=folder) as scratch:
         staging = Path(scratch)

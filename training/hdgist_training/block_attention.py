@@ -1,4 +1,4 @@
-"""Attention that skips what the masks hide, which makes a pack's cost linear in its length on a CPU.
+"""Attention that skips what the masks hide, which makes a pack's cost linear in its length.
 
 Queries go in blocks, and each block gathers only the keys that one of its rows can see: about a fifth of a pack.
 """
@@ -19,6 +19,9 @@ VECTOR = 32  # compiled loops are slow on a last, partial vector
 class KeyBlocks:
     columns: Tensor  # [batch, blocks, keys]: the keys that each block gathers
     bias: Tensor  # [batch, blocks, BLOCK, keys]; added, because compiled boolean masks are slow
+
+    def to(self, device: torch.device) -> "KeyBlocks":
+        return KeyBlocks(self.columns.to(device), self.bias.to(device))
 
 
 def key_blocks(masks: list[Tensor]) -> KeyBlocks:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from hdgist.contract import Contract
 from hdgist.messages import Turn, parse_messages
+from hdgist.rendering import Renderer
 from hdgist.tools import Tool
 from hdgist.validation import call_problem
 
@@ -20,10 +22,21 @@ class Group:
     tools: list[Tool]
     conversations: list[Conversation]
 
-    def is_held_out(self, share: float) -> bool:
-        """Decided by tool name, so that the split is stable and a held-out tool is new to the model."""
-        name = min((tool.name for tool in self.tools), default=str(self.conversations[0]))
-        return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) < share * 2**32
+    def tokens(self, renderer: Renderer) -> int:
+        """Its length with each tool and turn rendered once."""
+        turns = [turn for conversation in self.conversations for turn in parse_messages(conversation)]
+        return sum(map(renderer.vocabulary.count_run, [*map(renderer.tool, self.tools), *map(renderer.turn, turns)]))
+
+    def split(self, share: float, *, by_tool: bool) -> tuple["Group", "Group"]:
+        """What to train on and what to hold out, decided by a hash so that the split is stable.
+
+        Public sets split by tool, so that a held-out tool is new. A user's logs may all have the same tools.
+        """
+        sides: tuple[list[Conversation], list[Conversation]] = [], []
+        for conversation in self.conversations:
+            key = min(tool.name for tool in self.tools) if by_tool and self.tools else str(conversation)
+            sides[int.from_bytes(hashlib.sha256(key.encode()).digest()[:4]) < share * 2**32].append(conversation)
+        return Group(self.tools, sides[0]), Group(self.tools, sides[1])
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ def problems_of(conversation: Conversation, tools: list[Tool]) -> list[str]:
     """Why each call that would be learned breaks its schema."""
     problems = []
     for step in steps_of(conversation):
-        schemas = {tool.name: tool.parameters | ({"required": []} if step.partial else {}) for tool in tools}
+        schemas = Contract(tuple(tools), partial=step.partial).callable_schemas()
         problems += [call_problem(call, schemas) for call in step.turn.calls if step.learned]
     return [problem for problem in problems if problem]
 

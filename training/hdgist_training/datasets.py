@@ -9,6 +9,7 @@ from fnmatch import fnmatch
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import BinaryIO, cast
 from urllib.request import urlopen
 
 from tqdm import tqdm
@@ -95,7 +96,7 @@ def _download(upstream: Upstream, folder: Path) -> None:
         with (
             urlopen(url, timeout=TIMEOUT_SECONDS) as response,
             tqdm.wrapattr(response, "read", total=response.length, desc=folder.name) as stream,
-            tarfile.open(fileobj=stream, mode="r|gz") as archive,
+            tarfile.open(fileobj=cast(BinaryIO, stream), mode="r|gz") as archive,
         ):
             for member in archive:
                 path = member.name.partition("/")[2]

@@ -27,9 +27,10 @@ def mix(recipe: Recipe, data: Path, renderer: Renderer) -> tuple[list[Group], li
     for source in recipe.sources:
         groups = _read(source, data, reported)
         if source.max_group_tokens:
-            groups = [group for group in groups if _tokens(group, renderer) <= source.max_group_tokens]
-        held_out += [group for group in groups if group.is_held_out(recipe.held_out)]
-        groups = [group for group in groups if not group.is_held_out(recipe.held_out)]
+            groups = [group for group in groups if group.tokens(renderer) <= source.max_group_tokens]
+        splits = [group.split(recipe.held_out, by_tool=not source.file) for group in groups]
+        held_out += [group for _, group in splits if group.conversations]
+        groups = [group for group, _ in splits if group.conversations]
         rng.shuffle(groups)
         taken = (groups * math.ceil(source.epochs))[: math.ceil(len(groups) * source.epochs)]
         count = sum(len(group.conversations) for group in taken)
@@ -63,9 +64,3 @@ def _bfcl_requests(data: Path) -> set[str]:
 
 def _requests(conversation: Conversation) -> set[str]:
     return {re.sub(r"\W", "", turn.text.lower()) for turn in parse_messages(conversation) if turn.role == "user"}
-
-
-def _tokens(group: Group, renderer: Renderer) -> int:
-    turns = [turn for conversation in group.conversations for turn in parse_messages(conversation)]
-    pieces = [*map(renderer.tool, group.tools), *map(renderer.turn, turns)]
-    return sum(map(renderer.vocabulary.count_run, pieces))

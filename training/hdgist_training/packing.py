@@ -1,4 +1,4 @@
-"""Pack groups into sequences in which each conversation sees the tools before it, so distractors cost nothing."""
+"""Pack several groups into one sequence, so that each tool is encoded once and distractors cost nothing."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -13,28 +13,32 @@ from .corpus import Group, Step, steps_of
 from .recipe import Recipe
 from .scrambling import rename_calls, scramble
 
-# These conversations follow their own tools at once, and so see few. The others wait for the whole pack.
-EARLY_SHARE = 0.5
+# How often a reply sees only the tools that it calls, its own group, or the whole pack. Users have all three cases.
+VIEW_SHARES = (0.35, 0.2, 0.45)
+REFUSAL_SHARE = 0.5  # of the requests whose decision is rehearsed
+MOST_DISTRACTORS = 4
+REFUSAL_OPENING = "I"
 
 
 @dataclass
 class Pack:
     ids: list[int] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # how much the loss on each token counts
+    # For each live reply, the names of the tools that it sees. Tools are independent, so a hidden one is as if absent.
+    views: list[list[str]] = field(default_factory=list)
 
     def add(self, ids: Sequence[int], weight: float = 0) -> None:
         self.ids += ids
         self.weights += [weight] * len(ids)
 
-    def __add__(self, other: "Pack") -> "Pack":
-        return Pack(self.ids + other.ids, self.weights + other.weights)
-
 
 @dataclass
-class _OpenPack:
-    early: Pack
-    late: Pack = field(default_factory=Pack)
+class _Batch:
+    """The groups chosen for one pack, after scrambling."""
+
+    groups: list[tuple[list[Tool], list[list[Step]]]] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
+    tokens: int = 0
 
 
 class Packer:
@@ -44,25 +48,24 @@ class Packer:
 
     def pack(self, groups: Iterable[Group]) -> list[Pack]:
         packs: list[Pack] = []
-        unfilled: list[_OpenPack] = []
+        unfilled: list[_Batch] = []
         for group in groups:
-            if not group.tools:  # plain chat has no prefix, and must see no tools
-                packs += [self._conversation(steps_of(messages), []) for messages in group.conversations]
+            if not group.tools:  # plain chat has no prefix, and so no pack to share
+                packs += [self._render(_Batch([([], [steps_of(messages)])])) for messages in group.conversations]
                 continue
-            # Under their real names, two tools of one name would both answer a request.
-            names = {tool.name for tool in group.tools}
             tools, conversations = self._scrambled(group)
-            names |= {tool.name for tool in tools}
-            target = next((pack for pack in unfilled if not pack.names & names), None)
-            if target is None:
-                unfilled.append(target := _OpenPack(Pack()))
-                target.early.add(self.renderer.prefix)
-            target.names |= names
-            self._fill(target, tools, conversations)
-            if self.vocabulary.count_run(target.early.ids + target.late.ids) >= self.recipe.pack_tokens:
-                unfilled.remove(target)
-                packs.append(target.early + target.late)
-        return packs + [pack.early + pack.late for pack in unfilled]
+            # Two tools of one name, even before scrambling, would both answer a request.
+            names = {tool.name for tool in (*group.tools, *tools)}
+            batch = next((batch for batch in unfilled if not batch.names & names), None)
+            if batch is None:
+                unfilled.append(batch := _Batch())
+            batch.groups.append((tools, conversations))
+            batch.names |= names
+            batch.tokens += group.tokens(self.renderer)
+            if batch.tokens >= self.recipe.pack_tokens:
+                unfilled.remove(batch)
+                packs.append(self._render(batch))
+        return packs + [self._render(batch) for batch in unfilled]
 
     def _scrambled(self, group: Group) -> tuple[list[Tool], list[list[Step]]]:
         renamings = {
@@ -79,46 +82,63 @@ class Packer:
             return self._scrambled(group)
         return tools, [[rename_calls(step, renamings) for step in steps_of(each)] for each in group.conversations]
 
-    def _fill(self, pack: _OpenPack, tools: list[Tool], conversations: list[list[Step]]) -> None:
-        for tool in tools:
-            pack.early.add(self.renderer.tool(tool))
-        for steps in conversations:
-            if self.rng.random() < EARLY_SHARE:
-                pack.early += self._conversation(steps, tools)
-            else:
-                pack.late += self._conversation(steps, tools)
-        for tool in tools:
+    def _render(self, batch: _Batch) -> Pack:
+        pack, everything = Pack(), [tool for tools, _ in batch.groups for tool in tools]
+        pack.add(self.renderer.prefix if everything else [])
+        for tool in everything:
+            pack.add(self.renderer.tool(tool))
+        for tools, conversations in batch.groups:
+            for steps in conversations:
+                self._add_conversation(pack, steps, tools, [tool.name for tool in everything])
+        for tool in everything:
             if self.rng.random() < self.recipe.reconstruction:
-                pack.late += self._reconstruction(tool)
-
-    def _conversation(self, steps: list[Step], tools: list[Tool]) -> Pack:
-        """Each learned turn comes twice: live, where it sees the tools, then as the history of later turns."""
-        pack = Pack()
-        if tools:
-            pack.add([self.vocabulary.ids[Marker.CONVERSATION]])
-        last = max((index for index, step in enumerate(steps) if step.learned), default=-1)
-        for index, step in enumerate(steps[: last + 1]):
-            if step.learned:
-                pack += self._live(step, tools)
-            if index < last and not step.partial:
-                pack.add(self.renderer.turn(step.turn))
+                self._add_reconstruction(pack, tool)
         return pack
 
-    def _live(self, step: Step, tools: list[Tool]) -> Pack:
+    def _add_conversation(self, pack: Pack, steps: list[Step], tools: list[Tool], everything: list[str]) -> None:
+        """Each learned turn comes twice: live, where it sees tools, then as the history of later turns."""
+        own = [tool.name for tool in tools]
+        called = [name for name in own if any(call.name == name for step in steps for call in step.turn.calls)]
+        (view,) = self.rng.choices([called or own, own, everything], VIEW_SHARES)
+        pack.add([self.vocabulary.ids[Marker.CONVERSATION]] if tools else [])
+        learned = [index for index, step in enumerate(steps) if step.learned]
+        for index, step in enumerate(steps[: max(learned, default=-1) + 1]):
+            if step.learned:
+                self._add_reply(pack, step, tools, view)
+            if index == learned[0] and step.turn.calls and not (step.partial or step.turn.text):
+                self._rehearse_decision(pack, called, everything)
+            if index < learned[-1] and not step.partial:
+                pack.add(self.renderer.turn(step.turn))
+
+    def _add_reply(self, pack: Pack, step: Step, tools: list[Tool], view: list[str]) -> None:
         reply = self.renderer.reply(step.turn, tools)
         text_end = reply.index(self.vocabulary.ids[CALL]) if step.turn.calls else len(reply) - 1
-        pack = Pack()
-        pack.add([self.vocabulary.ids[Marker.LIVE], *self.vocabulary.reply_header])
+        self._open_reply(pack, view)
         pack.add(reply[:1], 0 if step.partial else 1)  # whether to call; a partial call is forced, not chosen
         pack.add(reply[1:text_end], self.recipe.text_weight)  # wording is free, and its loss would drown the calls'
         pack.add(reply[max(1, text_end) :], 1)
-        return pack
 
-    def _reconstruction(self, tool: Tool) -> Pack:
+    def _rehearse_decision(self, pack: Pack, called: list[str], everything: list[str]) -> None:
+        """The same request with and without its tools, up to the first token only: a contrast for five tokens each."""
+        if self.rng.random() >= self.recipe.decisions:
+            return
+        others = [name for name in everything if name not in called]
+        distractors = self.rng.sample(others, min(len(others), self.rng.randint(1, MOST_DISTRACTORS)))
+        openings = [(called + distractors[1:], [self.vocabulary.ids[CALL]])]
+        if distractors and self.rng.random() < REFUSAL_SHARE:
+            openings.append((distractors, self.vocabulary.text(REFUSAL_OPENING)))
+        for view, opening in openings:
+            self._open_reply(pack, view)
+            pack.add(opening, 1)
+            pack.add([self.vocabulary.end_of_turn])
+
+    def _open_reply(self, pack: Pack, view: list[str]) -> None:
+        pack.add([self.vocabulary.ids[Marker.LIVE], *self.vocabulary.reply_header])
+        pack.views.append(view)
+
+    def _add_reconstruction(self, pack: Pack, tool: Tool) -> None:
         root = outline(tool)
         path = self.rng.choice([[root], *([root, argument] for argument in root.properties.values())])
         cue, documentation = self.renderer.reconstruction(path)
-        pack = Pack()
         pack.add(cue)
         pack.add(documentation, self.recipe.reconstruction_weight)
-        return pack

@@ -56,6 +56,7 @@ class Recipe(_Strict):
     pack_tokens: PositiveInt = 1200
     scramble_arguments: Share = 0.35
     scramble_names: Share = 0.1
+    decisions: Share = 1
     reconstruction: Share = 0.3
     reconstruction_weight: Share = 0.15
     text_weight: Share = 0.25
@@ -101,4 +102,7 @@ def load_recipe(name_or_path: str) -> Recipe:
         raise HDGistError(f"{path}: {'; '.join(problems)}") from None
     for source in recipe.sources:
         source.file = source.file and path.parent / source.file.expanduser()
+    for name in ("base", "start_from"):
+        if (model := getattr(recipe, name)) not in (None, "default") and (path.parent / model).is_dir():
+            setattr(recipe, name, str((path.parent / model).resolve()))
     return recipe

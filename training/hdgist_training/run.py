@@ -31,7 +31,8 @@ logger = logging.getLogger(__name__)
 RUN_FORMAT_VERSION = 1
 RUN_RECORD = "training.json"
 HELD_OUT = "held_out.jsonl"
-_FREE_TO_CHANGE = {"compile", "gradient_checkpointing", "save_steps", "sources"}  # sources count through the packs
+# Sources and models count by their content, so their files may move.
+_FREE_TO_CHANGE = {"compile", "gradient_checkpointing", "save_steps", "sources", "base", "start_from", "revision"}
 
 
 def train(
@@ -50,7 +51,7 @@ def train(
 
     arguments = _arguments(recipe, output, len(packs))
     with arguments.main_process_first():
-        _claim(output, recipe, packs, sum(tokens))
+        _claim(output, recipe, checkpoint, packs)
         _write_held_out(held_out, output / HELD_OUT)
     saved_step = _last_saved_step(output)
     is_done = saved_step >= min(max_steps or arguments.max_steps, arguments.max_steps)
@@ -59,9 +60,7 @@ def train(
 
     set_seed(recipe.seed)
     model = trainable_model(checkpoint, recipe)
-    on_cpu = arguments.device.type == "cpu"
-    if on_cpu:
-        use_block_attention(model.get_base_model())
+    use_block_attention(model.get_base_model())
     if recipe.compile:  # the layers are alike, so one compilation serves them all
         for layer in model.get_base_model().model.layers:
             layer.compile(dynamic=True)
@@ -69,7 +68,7 @@ def train(
         model=model,
         args=arguments,
         train_dataset=packs,
-        data_collator=Collator(checkpoint.vocabulary, with_blocks=on_cpu),
+        data_collator=Collator(checkpoint.vocabulary),
         callbacks=[stop_early],
         gist_learning_rate=recipe.gist_learning_rate,
     )
@@ -129,15 +128,15 @@ def _arguments(recipe: Recipe, output: Path, packs: int) -> TrainingArguments:
     return arguments
 
 
-def _claim(output: Path, recipe: Recipe, packs: list[Pack], tokens: int) -> None:
+def _claim(output: Path, recipe: Recipe, checkpoint: Checkpoint, packs: list[Pack]) -> None:
     """Record what this run is, or make sure that the folder holds the same run."""
-    settings = recipe.model_dump(mode="json", exclude=_FREE_TO_CHANGE)
+    settings = recipe.model_dump(mode="json", exclude=_FREE_TO_CHANGE) | {"weights": checkpoint.fingerprint}
     digest = hashlib.sha256(json.dumps([vars(pack) for pack in packs]).encode()).hexdigest()
     if not (output / RUN_RECORD).exists():
         if output.exists() and (not output.is_dir() or any(output.iterdir())):
             raise HDGistError(f"{output} already holds something else; choose another --output")
         output.mkdir(parents=True, exist_ok=True)
-        record = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "data": digest, "tokens": tokens}
+        record = {"format_version": RUN_FORMAT_VERSION, "settings": settings, "data": digest}
         return _write_record(output, record | {"step": 0})
     record = read_json(output / RUN_RECORD)
     if record["format_version"] > RUN_FORMAT_VERSION:

@@ -4,12 +4,14 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Trainer, TrainerCallback
 
-from hdgist.layout import Layout
+from hdgist.gist_format import Marker
+from hdgist.layout import ROOT, Layout
 from hdgist.vocabulary import Vocabulary
 
 from .block_attention import key_blocks
@@ -19,7 +21,6 @@ from .packing import Pack
 @dataclass
 class Collator:
     vocabulary: Vocabulary
-    with_blocks: bool
 
     def __call__(self, packs: list[Pack]) -> dict[str, Any]:
         def padded(rows: Any) -> Tensor:
@@ -35,10 +36,18 @@ class Collator:
             "target_ids": ids.gather(1, targets),
             "target_weights": weights.gather(1, targets),
         }
-        if self.with_blocks:
-            masks = [torch.from_numpy(Layout(self.vocabulary, pack.ids).mask()) for pack in packs]
-            batch["blocks"] = key_blocks(masks)
-        return batch
+        return batch | {"blocks": key_blocks([self._mask(pack) for pack in packs])}
+
+    def _mask(self, pack: Pack) -> Tensor:
+        """The layout's mask, less the tools that are out of each reply's view."""
+        layout = Layout(self.vocabulary, pack.ids)
+        mask = layout.mask()
+        tools = dict(zip(layout.scopes[ROOT].children, layout.tools(), strict=True))
+        replies = [thread for thread in layout.threads if thread.kind is Marker.LIVE]
+        for reply, view in zip(replies, pack.views, strict=True):
+            for name in tools.keys() - view:
+                mask[np.ix_(reply.tokens, tools[name].tokens)] = False
+        return torch.from_numpy(mask)
 
 
 class GistTrainer(Trainer):
@@ -48,14 +57,14 @@ class GistTrainer(Trainer):
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
         targets, weights = inputs.pop("target_ids"), inputs.pop("target_weights")
-        logits = model(**inputs).logits
+        logits = model(**inputs | {"blocks": inputs["blocks"].to(targets.device)}).logits
         losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="none")
         # Each pack counts equally, so that the batch may be split over any number of processes.
         return ((losses.view_as(weights) * weights).sum(1) / weights.sum(1)).mean()
 
     def create_optimizer(self, *_: Any, **__: Any) -> torch.optim.Optimizer:
         trained = [(name, weight) for name, weight in self.model.named_parameters() if weight.requires_grad]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [weight for name, weight in trained if "gist_embeddings" not in name]},
             {
                 "params": [weight for name, weight in trained if "gist_embeddings" in name],

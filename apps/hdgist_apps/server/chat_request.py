@@ -19,7 +19,7 @@ MAX_TOKENS = 8192
 class JsonSchema(BaseModel):
     name: str = "answer"
     description: str = ""
-    parameters: dict[str, Any] = Field({"additionalProperties": True}, alias="schema")
+    parameters: dict[str, Any] = Field(default={"additionalProperties": True}, alias="schema")
 
 
 class ResponseFormat(BaseModel):
@@ -81,4 +81,6 @@ class ChatRequest(BaseModel):
                 return
         reply = caller.call(self.messages, [shape], tool_choice="required", parallel_tool_calls=False, **options)
         content = "".join(json.dumps(call.arguments, ensure_ascii=False) for call in reply.tool_calls)
-        yield from (content, *reply.invalid_tool_calls, replace(reply, content=content, tool_calls=[]))
+        yield content
+        yield from reply.invalid_tool_calls
+        yield replace(reply, content=content, tool_calls=[])

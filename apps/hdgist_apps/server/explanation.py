@@ -30,7 +30,9 @@ class ExplainRequest(BaseModel):
         pieces = [piece for own in by_tool for piece in own]
         written = layout.current.tokens[len(layout.vocabulary.reply_header) :]
         # A token is chosen from what the token before it sees.
-        seen = layout.mask([token - 1 for token in written], [piece["token"] for piece in pieces]) if written else []
+        seen: Any = (
+            layout.mask([token - 1 for token in written], [piece["token"] for piece in pieces]) if written else []
+        )
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         return {
             "reply": reply.as_dict(),

@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from ..errors import CheckpointError
+from ..errors import CheckpointError, HDGistError
 from ..families import check_family
 from ..gist_format import GistFormat
 from ..vocabulary import Vocabulary
@@ -48,17 +48,21 @@ class Checkpoint:
     @classmethod
     def open(cls, model: Source | None = None, revision: str | None = None) -> "Checkpoint":
         """A trained model: a folder or a Hub id (NAME or NAME@REVISION), merged or an adapter; by default, ours."""
-        source = str(DEFAULT_FOLDER if model in (None, DEFAULT) else model)
-        if "@" in source and not Path(source).exists():
-            source, _, revision = source.partition("@")
+        source, revision = _split_revision(DEFAULT_FOLDER if model in (None, DEFAULT) else model, revision)
         folder = locate(source, revision)
         checkpoint = cls(folder, source, revision)
         if (folder / ADAPTER_CONFIG).exists():
             has_format = (folder / ADAPTER_FORMAT).exists()
-            settings = GistFormat.from_dict(read_json(folder / ADAPTER_FORMAT)).as_dict() if has_format else None
-            peft = read_json(folder / ADAPTER_CONFIG)
+            settings = GistFormat.from_dict(read_object(folder / ADAPTER_FORMAT)).as_dict() if has_format else None
+            peft = read_object(folder / ADAPTER_CONFIG)
             if base := peft.get("base_model_name_or_path"):
+                base = str(folder / base) if (folder / base).is_dir() else base
                 checkpoint = cls(locate(base, peft.get("revision")), base, peft.get("revision"), folder, settings)
+                if (checkpoint.folder / ADAPTER_CONFIG).exists():
+                    raise CheckpointError(
+                        f"{source} is an adapter on another adapter; `hdgist export` {base}, and name the exported "
+                        f"folder as base_model_name_or_path in {ADAPTER_CONFIG}"
+                    )
         if not checkpoint.settings and not ((checkpoint.folder / "config.json").exists() and checkpoint.is_merged):
             raise CheckpointError(
                 f"{source} is not an hdgist model: it has neither {ADAPTER_FORMAT} nor a config.json of type 'hdgist'"
@@ -68,7 +72,8 @@ class Checkpoint:
     @classmethod
     def untrained(cls, base: Source, revision: str | None = None, **settings: Any) -> "Checkpoint":
         """A stock base with gist tokens added, ready for training."""
-        return cls(locate(str(base), revision), str(base), revision, settings=settings)
+        source, revision = _split_revision(base, revision)
+        return cls(locate(source, revision), source, revision, settings=settings)
 
     @property
     def own_folder(self) -> Path:
@@ -77,7 +82,7 @@ class Checkpoint:
 
     @cached_property
     def _config(self) -> dict[str, Any]:
-        return dict(read_json(self.folder / "config.json"))
+        return read_object(self.folder / "config.json")
 
     @property
     def is_merged(self) -> bool:
@@ -95,10 +100,11 @@ class Checkpoint:
 
     @cached_property
     def decoder_config(self) -> dict[str, Any]:
-        if not self.is_merged:
-            return decoder_config(self._config, self.vocabulary)
-        check_family(self._config["text_config"]["model_type"])
-        return dict(self._config["text_config"])
+        config = self._config["text_config"] if self.is_merged else decoder_config(self._config, self.vocabulary)
+        check_family(config["model_type"])
+        if (tool_span := self.vocabulary.format.tool_span) >= config["max_position_embeddings"]:
+            raise CheckpointError(f"a tool_span of {tool_span:,} leaves {self.source} no room for a conversation")
+        return dict(config)
 
     def base_weights(self) -> Weights:
         """The weights under the adapter, in the precision in which they are stored."""
@@ -131,12 +137,14 @@ class Checkpoint:
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
     def _weight_files(self) -> list[Path]:
-        if not (files := sorted(self.folder.glob("model*.safetensors"))):
-            raise CheckpointError(f"{self.source} has no model*.safetensors file; other formats are never unpickled")
-        return files
+        if (self.folder / "model.safetensors").exists():
+            return [self.folder / "model.safetensors"]
+        if not (shards := sorted(self.folder.glob("model-*-of-*.safetensors"))):
+            raise CheckpointError(f"{self.source} has no model.safetensors; other formats are never unpickled")
+        return shards
 
     def _merge(self, folder: Path, weights: Weights) -> None:
-        peft = read_json(folder / ADAPTER_CONFIG)
+        peft = read_object(folder / ADAPTER_CONFIG)
         if options := [option for option in _UNMERGEABLE_OPTIONS if peft.get(option)]:
             raise CheckpointError(f"{folder} is not a plain LoRA adapter: it sets {', '.join(options)}")
         stored = _load(folder / ADAPTER_WEIGHTS)
@@ -160,6 +168,21 @@ class Checkpoint:
             raise CheckpointError(f"the adapter in {folder} has no gist embeddings")
 
 
+def read_object(file: Path) -> dict[str, Any]:
+    try:
+        content = read_json(file)
+    except HDGistError as error:
+        raise CheckpointError(str(error)) from None
+    if not isinstance(content, dict):
+        raise CheckpointError(f"{file} must hold a JSON object")
+    return content
+
+
+def _split_revision(model: Source | None, revision: str | None) -> tuple[str, str | None]:
+    source, _, named = str(model).partition("@")
+    return (source, named) if named and not Path(str(model)).exists() else (str(model), revision)
+
+
 @contextmanager
 def _reading(file: Path) -> Iterator[None]:
     try:
@@ -179,7 +202,7 @@ def _metadata(file: Path) -> dict[str, str]:
 
 
 def _content_hash(file: Path) -> str:
-    target = file.resolve()
+    target = file.parent / file.readlink() if file.is_symlink() else file
     if target.parent.name == "blobs":  # the Hub's cache names a file by its hash, which saves reading 700 MB
         return target.name
     with _reading(file), target.open("rb") as stream:

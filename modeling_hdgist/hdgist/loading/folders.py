@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
@@ -26,7 +27,7 @@ def locate(source: str, revision: str | None = None, files: Sequence[str] = _MOD
     """A local folder as it is, or a Hub repository downloaded on first use."""
     if (folder := Path(source).expanduser()).is_dir():
         return folder
-    options = {"revision": revision, "allow_patterns": list(files)}
+    options: dict[str, Any] = {"revision": revision, "allow_patterns": list(files)}
     try:
         if revision and len(revision) == _COMMIT_LENGTH:  # a commit never changes, so a cached one needs no network
             with suppress(FileNotFoundError):
@@ -38,7 +39,7 @@ def locate(source: str, revision: str | None = None, files: Sequence[str] = _MOD
         ) from None
     except RevisionNotFoundError:
         raise CheckpointError(f"the Hub repository {source} has no revision {revision!r}") from None
-    except OSError as error:
+    except Exception as error:  # the HTTP and Xet clients' errors share no narrower base
         command = f"hf download {source}" + (f" --revision {revision}" if revision else "")
         raise CheckpointError(
             f"{source} is not on this machine and could not be downloaded ({type(error).__name__}). "

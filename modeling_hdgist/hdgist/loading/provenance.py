@@ -10,8 +10,7 @@ from huggingface_hub import metadata_load
 
 from ..errors import CheckpointError
 from ..files import write_atomically
-from .checkpoint import Checkpoint
-from .json_files import read_json
+from .checkpoint import Checkpoint, read_object
 
 PROVENANCE = "provenance.json"
 PROVENANCE_FORMAT_VERSION = 1
@@ -29,8 +28,8 @@ class Provenance:
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Provenance":
         if (file := checkpoint.own_folder / PROVENANCE).exists():
-            saved = read_json(file)
-            if saved["format_version"] > PROVENANCE_FORMAT_VERSION:
+            saved = read_object(file)
+            if saved.get("format_version", 1) > PROVENANCE_FORMAT_VERSION:
                 raise CheckpointError(f"{file} has format version {saved['format_version']}; upgrade hdgist")
             return cls(**saved)
         card: dict[str, Any] = {}

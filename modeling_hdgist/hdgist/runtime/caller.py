@@ -1,7 +1,7 @@
 """`ToolCaller`: messages and tools in, calls out."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -95,19 +95,24 @@ class ToolCaller:
         seed: int | None = None,
         stop: str | Sequence[str] = (),
         shortlist: int | None = None,
+        always_include: Collection[str] = (),
         max_tool_result_tokens: int | None = None,
         cancel: threading.Event | None = None,
     ) -> Iterator[Piece | Reply]:
         """Yield text as it comes, each call once it is whole and checked, and last the whole `Reply`.
 
         `stop` sequences end text, never a call. Setting `cancel` ends the reply at the next token, as truncated.
+        `always_include` names tools that the shortlist must keep.
         A tool result longer than `max_tool_result_tokens` is cut, with a marker in its text and a warning.
         """
         turns = _parse_request(messages)
         if max_new_tokens < 1 or temperature < 0:
             raise RequestError("max_new_tokens must be at least 1, and temperature at least 0")
         contract = Contract.parse(tools, tool_choice, parallel_tool_calls, partial)
-        contract, layout = self._open_reply(turns, contract, shortlist, max_tool_result_tokens)
+        if max_tool_result_tokens is not None:
+            with self._lock:
+                cut_results(turns, self.checkpoint.vocabulary, max_tool_result_tokens)
+        contract, layout = self._open_reply(turns, contract, shortlist, always_include)
         reader = ReplyReader(layout.vocabulary, contract.callable_schemas(), [stop] if isinstance(stop, str) else stop)
         tokens = self._decode(layout, contract, sampler(temperature, seed), reader.reply.usage, cancel)
         yield from reader.pieces(islice(tokens, max_new_tokens))
@@ -181,13 +186,11 @@ class ToolCaller:
         return Shortlist(self._cache)
 
     def _open_reply(
-        self, turns: list[Turn], contract: Contract, shortlist: int | None = None, max_result_tokens: int | None = None
+        self, turns: list[Turn], contract: Contract, shortlist: int | None = None, kept: Collection[str] = ()
     ) -> tuple[Contract, Layout]:
         with self._lock:
-            if max_result_tokens is not None:
-                cut_results(turns, self.checkpoint.vocabulary, max_result_tokens)
             size = self._shortlist_size if shortlist is None else shortlist
-            contract = replace(contract, tools=tuple(self._candidates(contract, turns, size)))
+            contract = replace(contract, tools=tuple(self._candidates(contract, turns, size, kept)))
             return contract, self._layout(self.renderer.prompt(turns, contract))
 
     def _layout(self, ids: Sequence[int]) -> Layout:
@@ -208,11 +211,11 @@ class ToolCaller:
                 return
             yield token
 
-    def _candidates(self, contract: Contract, turns: list[Turn], size: int) -> Sequence[Tool]:
+    def _candidates(self, contract: Contract, turns: list[Turn], size: int, kept: Collection[str]) -> Sequence[Tool]:
         if contract.only:
             return [tool for tool in contract.tools if tool.name == contract.only]
         if 0 < size < len(contract.tools):
-            return self._shortlist.pick(contract.tools, turns, size)
+            return self._shortlist.pick(contract.tools, turns, size, kept)
         return contract.tools
 
 

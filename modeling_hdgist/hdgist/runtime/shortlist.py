@@ -1,6 +1,6 @@
 """Narrow a large catalogue to the few tools that the model chooses among."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from ..gist_cache import GistCache
@@ -18,9 +18,9 @@ class Shortlist:
     def index(self, tools: Sequence[Tool]) -> ToolIndex:
         return self._indexed(frozenset(tools))
 
-    def pick(self, tools: Sequence[Tool], turns: Sequence[Turn], size: int) -> list[Tool]:
-        """The `size` best matches for the latest request, and the tools used since the request before it."""
+    def pick(self, tools: Sequence[Tool], turns: Sequence[Turn], size: int, kept: Collection[str]) -> list[Tool]:
+        """The `size` best matches for the latest request, those `kept`, and those used since the request before."""
         asked = [index for index, turn in enumerate(turns) if turn.role == "user"][-2:] or [len(turns) - 1]
         best = [tool for tool, _ in self.index(tools).rank([turns[index].text for index in asked], size)]
-        used = {call.name for turn in turns[asked[0] :] for call in turn.calls}
+        used = {call.name for turn in turns[asked[0] :] for call in turn.calls} | set(kept)
         return best + [tool for tool in tools if tool.name in used and tool not in best]

@@ -15,6 +15,7 @@ from .embedder import EMBEDDER, EMBEDDER_REVISION, Vector, embed
 KEYWORD_WEIGHT = 0.1  # of BM25 scaled to its best match, beside a cosine
 EARLIER_REQUEST_WEIGHT = 0.6  # "and in Rome?" names no tool
 
+TAIL_CHARACTERS = 300
 _STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
 
 Embedding = NDArray[np.float16]
@@ -47,10 +48,14 @@ class ToolIndex:
         return self.embedding_scores(request) + KEYWORD_WEIGHT * keywords / (keywords.max() or 1)
 
     def keyword_scores(self, request: str) -> Vector:
-        return np.asarray(self._bm25.get_scores(_keywords(request) or [""]))
+        words = _keywords(request)
+        return np.asarray(self._bm25.get_scores(words)) if words else np.zeros(len(self.tools), np.float32)
 
     def embedding_scores(self, request: str) -> Vector:
-        return self._matrix @ embed(request)
+        # The embedder reads only the start of a text, and after a pasted document the request comes last.
+        texts = [request, request[-TAIL_CHARACTERS:]] if len(request) > 2 * TAIL_CHARACTERS else [request]
+        scores: Vector = np.max([self._matrix @ embed(text) for text in texts], axis=0)
+        return scores
 
 
 def _embedding(tool: Tool, cache: GistCache) -> Embedding:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from hdgist.errors import RequestError, ToolError
 from hdgist.messages import Call
 from hdgist.runtime.caller import ToolCaller
 
@@ -31,11 +32,14 @@ class Outcome:
 
 
 def with_hdgist(caller: ToolCaller) -> Predict:
-    """The model decides by itself whether to call. An invalid call counts as a wrong one."""
+    """The model decides by itself whether to call. An invalid call, or a refused row, counts as wrong."""
     caller.load()
 
     def predict(row: Row) -> list[Call]:
-        reply = caller.call(row.messages, row.tools, partial=row.partial, max_new_tokens=MAX_NEW_TOKENS)
+        try:
+            reply = caller.call(row.messages, row.tools, partial=row.partial, max_new_tokens=MAX_NEW_TOKENS)
+        except (RequestError, ToolError) as error:
+            return [Call("", {"error": str(error)})]
         invalid = [Call("", {"text": call.text}) for call in reply.invalid_tool_calls]
         return [Call(call.name, call.arguments) for call in reply.tool_calls] + invalid
 

@@ -7,8 +7,7 @@ sources:
   - {dataset: acebench, epochs: 0.75, max_group_tokens: 450}
   - {dataset: sgd, epochs: 0.15}
 held_out: 0.05
-pack_tokens: 1000
+pack_tokens: 900
 compile: true
 save_steps: 25
-steps: 600
-decay: 0.4
+steps: 480
