@@ -84,8 +84,9 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
         kwargs |= {cache_name: cache, "use_cache": cache is not None, "return_dict": True}
         return self.model(inputs_embeds=embeddings, attention_mask=bias[:, None], position_ids=positions, **kwargs)
 
-    def head(self, hidden: Tensor) -> Tensor:
-        return self.lm_head(hidden) / getattr(self.config.text_config, "logits_scaling", 1)
+    def head(self, hidden: Tensor, candidates: Tensor | None = None) -> Tensor:
+        logits = self.lm_head(hidden) if candidates is None else hidden @ self.lm_head.weight[candidates].T
+        return logits / getattr(self.config.text_config, "logits_scaling", 1)
 
     def forward(
         self,
@@ -93,9 +94,13 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         logits_to_keep: int | Tensor = 0,
+        candidates: Tensor | None = None,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
-        """One masked pass, with no cache. A token that is not run gets the logits of the last one that was."""
+        """One masked pass, with no cache. A token that is not run gets the logits of the last one that was.
+
+        With `candidates`, the logits have a column for each of those token ids, and for no other.
+        """
         for name in ("inputs_embeds", "position_ids", "past_key_values", "cache"):
             if kwargs.pop(name, None) is not None:
                 raise RequestError(f"forward derives masks and positions from whole input_ids, and takes no {name}")
@@ -113,7 +118,7 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
             kept = latest[:, -logits_to_keep:]
         else:  # the same columns for the whole batch, or each row's own
             kept = latest.gather(1, logits_to_keep.expand(len(latest), -1))
-        logits = self.head(spread(decoded.last_hidden_state, kept))
+        logits = self.head(spread(decoded.last_hidden_state, kept), candidates)
         loss = None
         if labels is not None:
             unwritable = (is_run == 0) | torch.isin(input_ids, input_ids.new_tensor(self.vocabulary.learned_ids))

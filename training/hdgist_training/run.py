@@ -68,7 +68,7 @@ def train(
         model=model,
         args=arguments,
         train_dataset=packs,
-        data_collator=Collator(checkpoint.vocabulary),
+        data_collator=Collator(checkpoint.vocabulary, recipe.common_tokens),
         callbacks=[stop_early],
         gist_learning_rate=recipe.gist_learning_rate,
     )

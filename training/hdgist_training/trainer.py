@@ -21,6 +21,7 @@ from .packing import Pack
 @dataclass
 class Collator:
     vocabulary: Vocabulary
+    common_tokens: int | None = None
 
     def __call__(self, packs: list[Pack]) -> dict[str, Any]:
         def padded(rows: Any) -> Tensor:
@@ -36,6 +37,9 @@ class Collator:
             "target_ids": ids.gather(1, targets),
             "target_weights": weights.gather(1, targets),
         }
+        if self.common_tokens:  # a byte-pair vocabulary is in order of frequency
+            batch["candidates"] = torch.cat([torch.arange(self.common_tokens), ids.flatten()]).unique()
+            batch["target_ids"] = torch.searchsorted(batch["candidates"], batch["target_ids"])
         return batch | {"blocks": key_blocks([self._mask(pack) for pack in packs])}
 
     def _mask(self, pack: Pack) -> Tensor:

@@ -1,5 +1,6 @@
 """Run the layers with ONNX Runtime and int8 weights: the default on a CPU."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ def open_session(path: Path, *, spin: bool = True) -> onnxruntime.InferenceSessi
     """A session that is seldom run must not `spin`: its idle threads would take the cores from the decoder."""
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    threads = os.environ.get("OMP_NUM_THREADS", "")  # as for torch; 0 is one for each core
+    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
     options.log_severity_level = 4  # failures are raised; they need not be printed too
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
