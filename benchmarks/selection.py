@@ -8,15 +8,13 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from catalogues import usable_tools
 
-from hdgist import HDGistError
 from hdgist.files import cache_folder
 from hdgist.gist_cache import GistCache
-from hdgist.loading.json_files import read_json
 from hdgist.runtime.caller import shared_caller
 from hdgist.runtime.embedder import embed
 from hdgist.runtime.tool_index import ToolIndex
@@ -39,14 +37,6 @@ def needed_by(row: BfclRow) -> set[str]:
 def by_name(tools: Iterator[Tool]) -> dict[str, Tool]:
     """Of several tools with one name, the first."""
     return {tool.name: tool for tool in reversed(list(tools))}
-
-
-def real_tools(data: Path) -> Iterator[Tool]:
-    for file in sorted(data.glob("catalogues/mcp/*.json")):
-        for written in read_json(file)["tools"]:
-            with suppress(HDGistError):
-                shared_caller().renderer.tool(tool := Tool.parse(written))
-                yield tool
 
 
 def pools(rows: list[BfclRow], tools: dict[str, Tool], filler: list[Tool], size: int) -> Iterator[tuple[list, list]]:
@@ -101,7 +91,7 @@ def main() -> None:
 
     single = read_bfcl(arguments.data, "simple_python") + read_bfcl(arguments.data, "multiple")
     tools = by_name(tool for row in single for tool in row.tools)
-    filler = sorted(by_name(real_tools(arguments.data)).values(), key=lambda tool: tool.name)
+    filler = sorted(by_name(tool for tool, _ in usable_tools(arguments.data)).values(), key=lambda tool: tool.name)
     random.Random(0).shuffle(filler)
     sample = random.Random(0).sample(single, arguments.limit) if arguments.limit else single
     print("| Requests | Tools | Ranking | Rows | First | In the top 5 | Median ms |\n|---|---|---|---|---|---|---|")

@@ -56,12 +56,13 @@ def test_a_batch_gives_a_line_for_a_line_and_survives_bad_ones(hdgist, tiny_mode
         forced | {"tools": [LIGHT], "partial": True},
     ]
     batch = write_lines(tmp_path / "batch.jsonl", rows)
-    batch.write_text("{oops\n\n" + batch.read_text())
+    batch.write_bytes(b"{oops\n\n" + batch.read_bytes() + b'{"messages": "caf\xe9"}')
     done = hdgist("call", "--model", tiny_model, "--batch", batch, "--tools", tools_file)
-    broken, timer, empty, listed, light = map(json.loads, done.out.splitlines())
+    broken, timer, empty, listed, light, latin = map(json.loads, done.out.splitlines())
     assert "line 1, column 2" in broken["error"]
     assert "line 4: the request is empty" in empty["error"]
     assert "line 5: a line must be an object" in listed["error"]
+    assert "line 7: not Unicode text" in latin["error"]
     assert [line["tool_calls"][0]["name"] for line in (timer, light)] == ["timer", "light"]
 
 

@@ -2,8 +2,7 @@ import json
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given
 
 from hdgist import ToolCaller
 from hdgist.constraint import ReplyConstraint
@@ -14,6 +13,7 @@ from hdgist.messages import Call
 from hdgist.replies import ReplyReader
 from hdgist.text_stream import TextStream
 from hdgist.validation import call_problem
+from strategies import NAMES, PARAMETERS, seeded
 from tiny import TOOLS, WEATHER, tool
 
 
@@ -109,28 +109,8 @@ def test_streamed_text_is_whole_characters_up_to_a_stop(text, stop, released):
     assert "".join(pieces) + stream.feed(b"", final=True) == released
 
 
-NAMES = st.text(st.characters(codec="utf-8"), min_size=1, max_size=4).filter(str.strip)
-LEAVES = st.one_of(
-    st.sampled_from([{"type": "boolean"}, {"type": "integer", "minimum": -5, "maximum": 50}]),
-    st.just({"type": ["string", "null"], "maxLength": 3}),
-    st.builds(lambda values: {"enum": values}, st.lists(NAMES | st.integers(0, 9) | st.none(), min_size=1, max_size=3)),
-)
-
-
-def objects(children):
-    def build(properties, required):
-        return {"type": "object", "properties": properties, "required": list(properties)[:required]}
-
-    return st.builds(build, st.dictionaries(NAMES, children, min_size=1, max_size=3), st.integers(0, 3))
-
-
-def containers(children):
-    arrays = st.builds(lambda items: {"type": "array", "items": items, "maxItems": 2}, children)
-    return objects(children) | arrays | st.builds(lambda *options: {"anyOf": list(options)}, children, children)
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(NAMES, objects(st.recursive(LEAVES, containers, max_leaves=4)), NAMES)
+@seeded
+@given(NAMES, PARAMETERS, NAMES)
 def test_a_random_model_writes_a_valid_call_for_any_schema(caller, name, parameters, request_text):
     tools = [{"name": name, "parameters": parameters}]
     reply = caller.call(request_text, tools, tool_choice=True, parallel_tool_calls=False, temperature=2, seed=0)

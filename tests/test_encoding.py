@@ -3,16 +3,21 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
 from hdgist import Checkpoint, HDGistError, encoding, load_model
+from hdgist.decoding import decode, sampler
 from hdgist.encoding import Encoder, Usage
 from hdgist.gist_cache import GistCache
 from hdgist.gist_format import CALL
+from hdgist.grammars import Grammars
 from hdgist.layout import Layout
 from hdgist.rendering import Renderer
 from hdgist.runtime.graph_cache import load_int8
 from hdgist.torch_backend import TorchBackend
+from strategies import NAMES, PARAMETERS, TEXTS, seeded
 from tiny import FAMILIES, LIGHT, TIMER, TOOLS, WEATHER, calls, make_base, prompt, user
 
 FLOAT16_GISTS = 5e-3  # the logits of these models span about 8
@@ -56,6 +61,30 @@ def test_cached_logits_equal_the_masked_pass_cold_warm_and_after_a_change(tmp_pa
         gap, usage = worst_gap(model, used, messages, tools)
         assert gap < (FLOAT16_GISTS if backend == "torch" else INT8_WEIGHTS)
         assert usage.compressed_tools == compressed
+
+
+@pytest.fixture(scope="module")
+def warm_encoder(checkpoint):
+    return Encoder(TorchBackend(load_model(checkpoint)), GistCache(None))
+
+
+@seeded
+@given(st.dictionaries(NAMES, st.tuples(TEXTS, PARAMETERS), min_size=1, max_size=3), TEXTS)
+def test_cached_logits_equal_the_masked_pass_for_any_tools_and_text(warm_encoder, renderer, vocabulary, named, text):
+    tools = [{"name": name, "description": about, "parameters": schema} for name, (about, schema) in named.items()]
+    ids = prompt(renderer, [user(text)], tools, tool_choice="required", parallel=False)
+    layout, sample, cached = Layout(vocabulary, ids), sampler(2, seed=0), {}
+
+    def choose(logits):
+        cached[len(ids) - 1] = logits
+        return sample(logits)
+
+    for token in decode(warm_encoder, Grammars(vocabulary), layout, layout.contract(), choose, Usage()):
+        ids.append(token.id)
+    with torch.no_grad():
+        masked = warm_encoder.backend.model(torch.tensor([ids])).logits[0].numpy()
+    for column, logits in cached.items():
+        assert np.abs(masked[column] - logits)[np.isfinite(logits)].max() < FLOAT16_GISTS
 
 
 def test_long_inputs_go_in_chunks_and_outgrow_the_buffer(checkpoint, model, monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hdgist import HDGistError
+from hdgist import HDGistError, ToolCaller
 from hdgist.gist_format import Marker
 from hdgist.layout import Layout
 from hdgist.tools import Tool
@@ -72,6 +72,16 @@ def test_a_long_description_gets_more_gists_and_is_not_cut(lines):
 def test_a_tool_too_long_for_its_span_is_refused(lines):
     with pytest.raises(HDGistError, match=r"'t' is .* tokens long"):
         lines(tool("t", "z " * 5000))
+
+
+def test_an_enum_too_long_to_read_keeps_examples_and_its_grammar(renderer, tiny_model):
+    zones = [f"zone/{number}" for number in range(2000)]
+    written = tool("t", "", ["zone"], zone={"enum": zones}, unit={"enum": ["c", "k"]})
+    text = renderer.vocabulary.decode(renderer.tool(Tool.parse(written)))
+    assert 'For example "zone/0", "zone/400", "zone/800"' in text.replace(Marker.GIST_ARG, "")
+    assert text.count(Marker.GIST_VALUE) == 2
+    (call,) = ToolCaller(tiny_model).call("Hi", [written], tool_choice="t", parallel_tool_calls=False).tool_calls
+    assert call.arguments["zone"] in zones
 
 
 def test_references_that_multiply_are_refused(lines):

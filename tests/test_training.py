@@ -14,10 +14,11 @@ from hdgist.tools import Tool, parse_tools
 from hdgist_training.block_attention import use_block_attention
 from hdgist_training.corpus import Group
 from hdgist_training.packing import Packer
+from hdgist_training.readers.logs import sound_lines
 from hdgist_training.recipe import Recipe, load_recipe
 from hdgist_training.scrambling import scramble
 from hdgist_training.trainer import Collator, GistTrainer
-from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, user, write_lines
+from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, tool, user, write_lines
 
 PLAIN = Recipe(base="", sources=[{"file": "-"}], scramble_arguments=0, scramble_names=0, reconstruction=0, decisions=0)
 CHAT = [
@@ -113,7 +114,8 @@ def test_block_attention_gives_the_loss_and_gradients_of_dense_attention(model, 
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_stopped_or_killed_run_resumes_to_the_same_weights(hdgist, write_recipe, tmp_path, precision):
+def test_a_stopped_or_killed_run_resumes_to_the_same_weights(hdgist, write_recipe, tmp_path, precision, monkeypatch):
+    monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("a pickle was read"))
     recipe = write_recipe(tmp_path, 4, save_steps=2, precision=precision)
 
     def run(output, *limits):
@@ -182,3 +184,23 @@ def test_a_bad_recipe_is_refused_with_its_cause(hdgist, write_recipe, tmp_path, 
 def test_the_default_recipe_names_the_shipped_adapters_base():
     recipe, shipped = load_recipe("default"), Checkpoint.open()
     assert (recipe.base, recipe.revision) == (shipped.source, shipped.revision)
+
+
+def test_nulls_that_a_table_export_padded_into_calls_are_absent_arguments(tmp_path):
+    note = tool(
+        "note", "", ["due"], due={"type": ["string", "null"]}, tag={"enum": ["a", None]}, to=LIGHT["parameters"]
+    )
+    padded = {"due": None, "tag": None, "city": None, "to": {"on": True, "room": None}}
+    rows = [{"tools": [note], "messages": [user("Hi") | {"tool_calls": None}, calls(("note", padded))]}]
+    (line,) = sound_lines(write_lines(tmp_path / "logs.jsonl", rows))
+    assert line.messages[1] == calls(("note", {"due": None, "tag": None, "to": {"on": True}}))
+
+
+def test_the_loss_over_common_tokens_is_the_loss_with_the_others_ruled_out(model, renderer):
+    packs = Packer(renderer, PLAIN).pack([Group(parse_tools(TOOLS), [CHAT])])
+    narrow, whole = (Collator(renderer.vocabulary, common)(packs) for common in (100, None))
+    ruled_out = torch.full([model.lm_head.out_features], -torch.inf).index_fill(0, narrow["candidates"], 0)
+    assert ruled_out.isinf().any()
+    loss = GistTrainer.compute_loss(None, model, narrow)
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits + ruled_out)
+    torch.testing.assert_close(loss, GistTrainer.compute_loss(None, model, whole))

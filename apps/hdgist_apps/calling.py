@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hdgist.errors import HDGistError, RequestError, ToolError
-from hdgist.loading.json_files import numbered_lines, parse_json, read_text
+from hdgist.loading.json_files import parse_json, read_lines
 from hdgist.loading.tool_files import read_tools
 
 from .options import Ablate, Backend, BackendName, Model, Shortlist, open_caller, print_json
@@ -39,13 +39,13 @@ def call(
         raise RequestError("there are no tools; name their file with --tools FILE")
     options: dict[str, Any] = {"tools": tools and read_tools(tools), "tool_choice": tool_choice}
     options |= {"max_new_tokens": max_new_tokens} if max_new_tokens else {}
-    lines = list(numbered_lines(read_text(batch))) if batch else []
     caller = open_caller(model, backend, ablate, shortlist)
     if not batch:
         messages = [{"role": "system", "content": system}] if system else []
         print_json(caller.call([*messages, {"role": "user", "content": request}], **options).as_dict())
-    for number, line in lines:
-        print_json(_answer(caller, line, str(batch), number, options))
+    else:
+        for number, line in read_lines(batch):
+            print_json(_answer(caller, line, str(batch), number, options))
 
 
 def _answer(caller: "ToolCaller", line: str, file: str, number: int, defaults: dict[str, Any]) -> dict[str, Any]:

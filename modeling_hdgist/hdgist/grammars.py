@@ -41,9 +41,12 @@ class Grammars:
         return self._compiled(f"start: CALL\nCALL: {opening} ({choices}) {closing}").deep_copy()
 
     def arguments(self, parameters: Schema) -> "LLMatcher":
-        matcher = self._object(_closed(parameters))
+        matcher = self.exact(parameters)
         # What llguidance cannot express is still written as JSON, and then checked like any call.
         return self._object({"type": "object"}) if matcher.is_error() else matcher
+
+    def exact(self, parameters: Schema) -> "LLMatcher":
+        return self._object(_closed(parameters))
 
     def _object(self, schema: Schema) -> "LLMatcher":
         constrained = json.dumps(schema | {"x-guidance": _JSON_OPTIONS})

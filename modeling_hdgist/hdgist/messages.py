@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .errors import RequestError
+from .limits import MAX_CONVERSATION_CHARACTERS, MAX_MESSAGES
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
@@ -33,6 +34,8 @@ class Turn:
 def parse_messages(messages: Any) -> list[Turn]:
     if isinstance(messages, str) or not isinstance(messages, Sequence) or not messages:
         raise RequestError("the request is empty: messages must be a list with at least one message")
+    if len(messages) > MAX_MESSAGES:
+        raise RequestError(f"the conversation has {len(messages):,} messages, and the limit is {MAX_MESSAGES:,}")
     turns: list[Turn] = []
     for index, message in enumerate(messages):
         try:
@@ -47,6 +50,15 @@ def parse_messages(messages: Any) -> list[Turn]:
     return turns
 
 
+def check_length(turns: Sequence[Turn]) -> None:
+    size = sum(len(turn.text) + sum(len(str(call)) for call in turn.calls) for turn in turns)
+    if size > MAX_CONVERSATION_CHARACTERS:
+        raise RequestError(
+            f"the conversation is {size:,} characters long, far longer than this model's context; "
+            "drop or shorten earlier messages"
+        )
+
+
 def _turn(message: Mapping[str, Any]) -> Turn:
     role = _ROLES.get(str(message.get("role")))
     if role is None:
@@ -58,14 +70,14 @@ def _turn(message: Mapping[str, Any]) -> Turn:
 
 
 def _call(written: Any) -> Call:
-    function = written.get("function", written) if isinstance(written, Mapping) else None
+    function = (written.get("function") or written) if isinstance(written, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
         raise RequestError("a tool call has no name")
     name, arguments = function["name"], function.get("arguments") or {}
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments)
-        except json.JSONDecodeError as error:
+        except (RecursionError, ValueError) as error:
             raise RequestError(f"the arguments of {name!r} are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise RequestError(f"the arguments of {name!r} must be a JSON object")

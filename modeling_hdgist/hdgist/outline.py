@@ -2,14 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from .errors import ToolError
-from .schemas import MAX_DEPTH, UNIONS, Schema, resolve, types_of
+from .limits import MAX_DEPTH, MAX_SCHEMA_VISITS
+from .schemas import UNIONS, Schema, resolve, types_of
 from .tools import Tool
-
-MAX_SCHEMA_VISITS = 20_000  # references can multiply a small schema without end
 
 _BOUNDS = {
     "minimum": "min",
@@ -40,6 +40,24 @@ class Entry:
         """Such as "integer or null". "array of string" makes a plain "array" redundant."""
         specific = [name for name in self.types if not any(other.startswith(f"{name} of") for other in self.types)]
         return " or ".join(specific) or "any"
+
+    def walk(self) -> Iterator["Entry"]:
+        yield self
+        for entry in self.properties.values():
+            yield from entry.walk()
+
+    def without_padding(self, value: Any) -> Any:
+        """`value` less the nulls that its schema does not ask for, which is how table exports write absent keys."""
+        if isinstance(value, list):
+            return [self.without_padding(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        entries = {name: self.properties.get(name, Entry(name)) for name in value}
+        return {
+            name: entry.without_padding(value[name]) if entry.properties else value[name]
+            for name, entry in entries.items()
+            if value[name] is not None or entry.required or "null" in (*entry.types, *entry.values)
+        }
 
     def in_call_order(self, value: Any) -> Any:
         """`value` with its keys in the order that the grammar enforces."""

@@ -16,13 +16,15 @@ from functools import lru_cache
 from .contract import Contract
 from .errors import ToolError
 from .gist_format import CALL, END_CALL, END_RESULT, RESULT, Marker
-from .messages import Call, Turn
+from .messages import Call, Turn, check_length
 from .outline import Entry, outline
 from .tools import Tool
 from .vocabulary import Vocabulary
 
 NO_RESULT = "(no result)"
 REMEMBERED_TOOLS = 2048
+LONG_ENUM = 50  # values
+ENUM_EXAMPLES = 5
 
 
 class Renderer:
@@ -38,6 +40,7 @@ class Renderer:
 
     def prompt(self, turns: Sequence[Turn], contract: Contract, *, open_reply: bool = True) -> list[int]:
         """A whole request. Unless a reply is opened, a last assistant turn is rendered as the model would write it."""
+        check_length(turns)
         live = [self._ids[Marker.LIVE], *self.vocabulary.reply_header]
         if open_reply:
             return [*self._opening(contract), *self._history(turns), *live]
@@ -106,6 +109,18 @@ class Renderer:
 
     def _tool(self, tool: Tool) -> tuple[int, ...]:
         root = outline(tool)
+        room = self.vocabulary.format.tool_span - self.prefix.index(self._ids[Marker.TOOL_GAP])
+        enums = sorted((entry for entry in root.walk() if len(entry.values) > LONG_ENUM), key=lambda e: len(e.values))
+        while (length := self.vocabulary.count_run(ids := self._documentation(root))) > room:
+            if not enums:
+                raise ToolError(
+                    f"tool {tool.name!r} is {length:,} tokens long and this model reads up to {room:,}; "
+                    "shorten its descriptions or split it"
+                )
+            _keep_only_examples(enums.pop())
+        return tuple(ids)
+
+    def _documentation(self, root: Entry) -> list[int]:
         required = ", ".join(name for name, entry in root.properties.items() if entry.required) or "nothing"
         body = [
             *self._gisted(f'": {root.description}'.rstrip(), Marker.GIST_TOOL),
@@ -114,15 +129,7 @@ class Renderer:
             *self._text(f"\nRequired: {required}"),
             self._ids[Marker.GIST_TOOL],
         ]
-        ids = self._entry('Tool "', root.name, body)
-        length = self.vocabulary.count_run(ids)
-        room = self.vocabulary.format.tool_span - self.prefix.index(self._ids[Marker.TOOL_GAP])
-        if length > room:
-            raise ToolError(
-                f"tool {tool.name!r} is {length:,} tokens long and this model reads up to {room:,}; "
-                "shorten its descriptions or split it"
-            )
-        return tuple(ids)
+        return self._entry('Tool "', root.name, body)
 
     def _argument(self, entry: Entry, depth: int) -> list[int]:
         values: list[int] = []
@@ -153,6 +160,13 @@ class Renderer:
         for part in range(parts):
             ids += [*tokens[part * len(tokens) // parts : (part + 1) * len(tokens) // parts], self._ids[gist]]
         return [*ids[:-1], *before_last, ids[-1]]
+
+
+def _keep_only_examples(entry: Entry) -> None:
+    """For an enum too long to read. The examples show how its values are spelled, and the grammar knows them all."""
+    examples = list(entry.values)[:: len(entry.values) // ENUM_EXAMPLES][:ENUM_EXAMPLES]
+    entry.description = f"{entry.description} For example {', '.join(examples)}".lstrip()
+    entry.values = {}
 
 
 def _argument_text(entry: Entry) -> str:

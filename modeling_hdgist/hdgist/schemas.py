@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from .errors import ToolError
+from .limits import MAX_DEPTH, MAX_ENUM_VALUES
 
 Schema = dict[str, Any]
 
-MAX_DEPTH = 32
 UNIONS = ("anyOf", "oneOf")
 
 _JSON_TYPES = {"string", "integer", "number", "boolean", "array", "object", "null"}
@@ -21,6 +21,7 @@ _TYPE_ALIASES = {
     "tuple": "array",
     "dict": "object",
 }
+_MAY_BE_NULL = ("const", "default")
 _HOLDS_NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _HOLDS_LIST = (*UNIONS, "allOf", "prefixItems")
 _HOLDS_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
@@ -96,7 +97,7 @@ def _modernize(written: Schema, path: str) -> Schema:
     schema = {
         keyword: value
         for keyword, value in written.items()
-        if (value is not None or keyword in ("const", "default")) and keyword not in ("$schema", "$id")
+        if (value is not None or keyword in _MAY_BE_NULL) and keyword not in ("$schema", "$id")
     }
     if isinstance(schema.get("required"), bool):  # draft 3: the parent reads it below
         del schema["required"]
@@ -111,7 +112,13 @@ def _modernize(written: Schema, path: str) -> Schema:
             raise ToolError(f"{path}.{keyword} must be {kind}, not {schema[keyword]!r}")
     if not all(isinstance(name, str) for name in schema.get("required", [])):
         raise ToolError(f"{path}.required must list names, not {schema['required']!r}")
-    return _required_first(_json_types(schema, path))
+    if len(schema.get("enum", [])) > MAX_ENUM_VALUES:
+        raise ToolError(f"{path}.enum has {len(schema['enum']):,} values, and the limit is {MAX_ENUM_VALUES:,}")
+    schema = _json_types(schema, path)
+    is_padded = any(value is None for keyword, value in written.items() if keyword not in _MAY_BE_NULL)
+    if schema.get("const", ...) is None and (is_padded or "type" in schema) and types_of(schema) != ["null"]:
+        del schema["const"]
+    return _required_first(schema)
 
 
 def _json_types(schema: Schema, path: str) -> Schema:

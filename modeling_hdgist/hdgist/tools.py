@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from .errors import ToolError
+from .limits import MAX_TOOL_CHARACTERS, MAX_TOOLS
 from .schemas import Schema, normalize_parameters
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -36,9 +38,10 @@ class Tool:
                 raise ToolError(f'it has "{misplaced[0]}" but no "parameters"; put its JSON Schema under "parameters"')
             if not isinstance(description, str):
                 raise ToolError("its description must be a string")
+            _check_size([name, description, parameters])
             return cls(name, description, normalize_parameters({} if parameters is None else parameters))
         except ToolError as error:
-            raise ToolError(f"tool {name!r}: {error}") from None
+            raise ToolError(f"tool {name!r:.100}: {error}") from None
 
     def as_dict(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
@@ -62,8 +65,11 @@ def parse_tools(written: Iterable[Any] | None) -> list[Tool]:
     """Parse a list of tools. An exact repeat is dropped, and two different tools under one name are refused."""
     if written is not None and (isinstance(written, str | Mapping) or not isinstance(written, Iterable)):
         raise ToolError(f"tools must be a list, not {written!r:.60}")
+    entries = list(islice(written or (), MAX_TOOLS + 1))
+    if len(entries) > MAX_TOOLS:
+        raise ToolError(f"there are too many tools: the limit is {MAX_TOOLS:,}")
     tools: dict[str, Tool] = {}
-    for index, entry in enumerate(written or ()):
+    for index, entry in enumerate(entries):
         try:
             tool = Tool.parse(entry)
         except ToolError as error:
@@ -74,3 +80,15 @@ def parse_tools(written: Iterable[Any] | None) -> list[Tool]:
                 f"such as 'work_{tool.name}' and 'home_{tool.name}'"
             )
     return list(tools.values())
+
+
+def _check_size(parts: Any) -> None:
+    try:
+        size = len(json.dumps(parts, ensure_ascii=False))
+    except (RecursionError, TypeError, ValueError) as error:
+        raise ToolError(f"it cannot be written as JSON: {error}") from None
+    if size > MAX_TOOL_CHARACTERS:
+        raise ToolError(
+            f"it is {size:,} characters long, and the limit is {MAX_TOOL_CHARACTERS:,}; "
+            "shorten its descriptions and enums, or split it"
+        )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from .limits import PATTERN_SECONDS
 from .messages import Call
 from .schemas import Schema
 
@@ -19,6 +20,8 @@ try:
 except ImportError:  # a checkpoint must load with torch and transformers alone
     CAN_VALIDATE = False
 
+_UNCHECKABLE = (ArithmeticError, AttributeError, RecursionError, TimeoutError, TypeError)
+
 
 def call_problem(call: Call, schemas: Mapping[str, Schema]) -> str | None:
     """Why the call must not be run, or None."""
@@ -29,7 +32,7 @@ def call_problem(call: Call, schemas: Mapping[str, Schema]) -> str | None:
     try:
         # An empty registry never fetches a reference.
         error = best_match(_validator()(schemas[call.name], registry=Registry()).iter_errors(call.arguments))
-    except (re.error, regex.error, ArithmeticError, AttributeError, RecursionError, TypeError, Unresolvable) as failure:
+    except (re.error, regex.error, Unresolvable, *_UNCHECKABLE) as failure:
         return f"the schema of {call.name} cannot be checked: {failure}"
     return error and f"{call.name}{error.json_path.removeprefix('$')}: {error.message}"
 
@@ -39,7 +42,7 @@ def _validator() -> Any:
     """Patterns are ECMAScript's, whose `\\p{L}` and named groups Python's `re` cannot read."""
 
     def check_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not regex.search(pattern, value):
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=PATTERN_SECONDS):
             yield ValidationError(f"{value!r} does not match {pattern!r}")
 
     return validators.extend(Draft202012Validator, {"pattern": check_pattern})

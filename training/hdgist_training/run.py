@@ -24,6 +24,7 @@ from .datasets import CREDITS
 from .mixture import mix
 from .packing import Pack, Packer
 from .recipe import Recipe
+from .saved_state import STATE_FILES
 from .trainer import Collator, GistTrainer, StopEarly
 
 logger = logging.getLogger(__name__)
@@ -164,6 +165,7 @@ def _last_saved_step(output: Path) -> int:
     """The Trainer writes its state last, so a save that was cut short has none that parses."""
     steps = [0]
     for state in output.glob("checkpoint-*/trainer_state.json"):
-        with suppress(HDGistError):
-            steps.append(read_json(state)["global_step"])
+        if all(state.with_name(name).is_file() for name in STATE_FILES):
+            with suppress(HDGistError):
+                steps.append(read_json(state)["global_step"])
     return max(steps)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Trainer, TrainerCallback
+from transformers import TrainerCallback
 
 from hdgist.gist_format import Marker
 from hdgist.layout import ROOT, Layout
@@ -16,6 +16,7 @@ from hdgist.vocabulary import Vocabulary
 
 from .block_attention import key_blocks
 from .packing import Pack
+from .saved_state import PickleFreeTrainer
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Collator:
         return torch.from_numpy(mask)
 
 
-class GistTrainer(Trainer):
+class GistTrainer(PickleFreeTrainer):
     def __init__(self, *, gist_learning_rate: float, **options: Any) -> None:
         super().__init__(**options)
         self.gist_learning_rate = gist_learning_rate

@@ -1,11 +1,14 @@
 """Read a tools file: a list, `{"tools": [...]}`, a JSON-RPC `tools/list` reply, one tool, or JSON Lines."""
 
+import io
 import os
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import HDGistError, ToolError
+from ..limits import MAX_TOOLS
 from ..tools import Tool, parse_tools
 from .json_files import numbered_lines, parse_json, read_text
 
@@ -32,7 +35,7 @@ def parse_tools_text(text: str, where: str) -> list[Tool]:
 
 
 def _parse(text: str, where: str) -> Any:
-    lines = list(numbered_lines(text))
+    lines = list(islice(numbered_lines(io.StringIO(text)), MAX_TOOLS + 1))  # enough for `parse_tools` to refuse
     is_json_lines = False
     with suppress(HDGistError):
         is_json_lines = len(lines) > 1 and isinstance(parse_json(lines[0][1], where), dict)

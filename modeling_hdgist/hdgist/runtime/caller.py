@@ -19,8 +19,9 @@ from ..files import cache_folder
 from ..gist_cache import GistCache
 from ..grammars import Grammars
 from ..layout import NONE, ROOT, Layout
+from ..limits import MAX_TOOLS_IN_VIEW
 from ..loading.checkpoint import DEFAULT, Checkpoint, Source
-from ..messages import Turn, parse_messages
+from ..messages import Turn, check_length, parse_messages
 from ..outline import Entry
 from ..rendering import Renderer
 from ..replies import Piece, Reply, ReplyReader
@@ -189,6 +190,7 @@ class ToolCaller:
         self, turns: list[Turn], contract: Contract, shortlist: int | None = None, kept: Collection[str] = ()
     ) -> tuple[Contract, Layout]:
         with self._lock:
+            check_length(turns)  # before any catalogue is indexed
             size = self._shortlist_size if shortlist is None else shortlist
             contract = replace(contract, tools=tuple(self._candidates(contract, turns, size, kept)))
             return contract, self._layout(self.renderer.prompt(turns, contract))
@@ -214,6 +216,8 @@ class ToolCaller:
     def _candidates(self, contract: Contract, turns: list[Turn], size: int, kept: Collection[str]) -> Sequence[Tool]:
         if contract.only:
             return [tool for tool in contract.tools if tool.name == contract.only]
+        if min(size or len(contract.tools), len(contract.tools)) > MAX_TOOLS_IN_VIEW:
+            raise RequestError(f"the model sees at most {MAX_TOOLS_IN_VIEW:,} tools at once; use a smaller shortlist")
         if 0 < size < len(contract.tools):
             return self._shortlist.pick(contract.tools, turns, size, kept)
         return contract.tools

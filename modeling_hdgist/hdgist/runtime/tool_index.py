@@ -15,6 +15,7 @@ from .embedder import EMBEDDER, EMBEDDER_REVISION, Vector, embed
 KEYWORD_WEIGHT = 0.1  # of BM25 scaled to its best match, beside a cosine
 EARLIER_REQUEST_WEIGHT = 0.6  # "and in Rome?" names no tool
 
+END_CHARACTERS = 10_000  # of a longer request, only the two ends are read
 TAIL_CHARACTERS = 300
 _STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
 
@@ -44,6 +45,8 @@ class ToolIndex:
         return [(self.tools[index], float(scores[index])) for index in np.argsort(-scores, kind="stable")[:count]]
 
     def fused_scores(self, request: str) -> Vector:
+        if len(request) > 2 * END_CHARACTERS:
+            request = f"{request[:END_CHARACTERS]} {request[-END_CHARACTERS:]}"
         keywords = self.keyword_scores(request)
         return self.embedding_scores(request) + KEYWORD_WEIGHT * keywords / (keywords.max() or 1)
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hdgist.errors import HDGistError
-from hdgist.loading.json_files import numbered_lines, parse_json, read_text
+from hdgist.loading.json_files import parse_json, read_lines
+from hdgist.messages import check_length, parse_messages
+from hdgist.outline import outline
 from hdgist.tools import Tool, parse_tools
 
 from ..corpus import Conversation, Group, problems_of, steps_of
@@ -23,7 +25,7 @@ class LogLine:
 
 
 def check_logs(path: Path) -> Iterator[LogLine]:
-    for number, text in numbered_lines(read_text(path)):
+    for number, text in read_lines(path):
         try:
             row = parse_json(text, str(path), number)
         except HDGistError as error:
@@ -32,13 +34,27 @@ def check_logs(path: Path) -> Iterator[LogLine]:
         try:
             if not isinstance(row, dict) or "messages" not in row:
                 raise HDGistError('a line must be an object with "messages" and "tools"')
-            tools, messages = parse_tools(row.get("tools")), row["messages"]
+            tools = parse_tools(row.get("tools"))
+            messages = _without_padding(row["messages"], tools)
             problems = problems_of(messages, tools)
             if not any(step.learned for step in steps_of(messages)):
                 problems.append("there is no assistant message to learn from")
         except HDGistError as error:
             tools, messages, problems = [], [], [str(error)]
         yield LogLine(number, tools, messages, [f"{path}, line {number}: {problem}" for problem in problems])
+
+
+def _without_padding(messages: Conversation, tools: list[Tool]) -> Conversation:
+    """A table export gives each call the arguments of all calls, and fills the gaps with null."""
+    turns = parse_messages(messages)
+    check_length(turns)
+    by_name = {tool.name: tool for tool in tools}
+    spoken = (message for message in messages if message["role"] != "tool")
+    for message, turn in zip(spoken, turns, strict=True):
+        for written, call in zip(message.get("tool_calls") or [], turn.calls, strict=True):
+            if tool := by_name.get(call.name):
+                (written.get("function") or written)["arguments"] = outline(tool).without_padding(call.arguments)
+    return messages
 
 
 def sound_lines(path: Path) -> list[LogLine]:
