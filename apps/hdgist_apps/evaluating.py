@@ -16,12 +16,12 @@ from .options import Ablate, Backend, BackendName, Data, Model, Shortlist, data_
 
 if TYPE_CHECKING:
     from hdgist.loading.checkpoint import Checkpoint
-    from hdgist_training.evaluation.scoring import Predict, Row
+    from hdgist_training.evaluation.scoring import Predict
 
 
 def evaluate(
-    dataset: Annotated[str, Argument(help="bfcl, or JSON Lines of messages and tools.")],
-    category: Annotated[list[str] | None, Option(help="A BFCL category; repeatable. [default: simple_python]")] = None,
+    dataset: Annotated[str, Argument(help="bfcl, sgd, or JSON Lines of messages and tools.")],
+    category: Annotated[list[str] | None, Option(help="Repeatable. [default: simple_python, or test]")] = None,
     baseline: Annotated[bool, Option("--baseline", help="Score the uncompressed base in its own prompt.")] = False,
     limit: Annotated[int | None, Option(min=1, help="Score a seeded sample of this many rows.")] = None,
     output: Annotated[Path | None, Option(help="Write each row's calls here, as JSON Lines.")] = None,
@@ -34,11 +34,12 @@ def evaluate(
 ) -> None:
     """Score a model, which decides by itself whether to call. Prints one line of JSON for each set."""
     from hdgist_training.evaluation.scoring import score, summarize, with_hdgist
+    from hdgist_training.evaluation.sets import read_sets
 
     is_local = model is not None and Path(model).is_dir()
     if record and (dataset != "bfcl" or baseline or ablate or limit or shortlist is not None or not is_local):
         raise HDGistError("--record is for whole, plain BFCL scores, with a local folder as --model")
-    sets = _read(dataset, category, data_folder(data))
+    sets = read_sets(dataset, category or (), data_folder(data))
     if not all(sets.values()):
         raise HDGistError(f"{dataset} has no rows to score")
     caller = open_caller(model, backend, ablate, shortlist)
@@ -55,26 +56,13 @@ def evaluate(
             _record(caller.checkpoint, result)
 
 
-def _read(dataset: str, categories: list[str] | None, data: Path) -> "dict[str, list[Row]]":
-    from hdgist_training.datasets import require
-    from hdgist_training.evaluation.bfcl import read_bfcl
-    from hdgist_training.evaluation.logged import read_logged_rows
-
-    if dataset == "bfcl":
-        require(data, "bfcl")
-        return {f"bfcl/{name}": [*read_bfcl(data, name)] for name in categories or ["simple_python"]}
-    if categories or not Path(dataset).is_file():
-        raise HDGistError(f"{dataset} is neither 'bfcl', which alone has categories, nor a file")
-    return {dataset: [*read_logged_rows(Path(dataset))]}
-
-
 def _with_baseline(checkpoint: "Checkpoint") -> "Predict":
     with needs_extra("torch"):
         from hdgist_training.evaluation.baseline import Baseline
     if checkpoint.is_merged:
         raise HDGistError("--baseline needs an adapter on a stock base; a merged model no longer holds its base")
     baseline = Baseline(checkpoint.source, checkpoint.revision)
-    return lambda row: baseline.calls(row.messages, row.tools)
+    return lambda row: (baseline.calls(row.messages, row.tools), None)
 
 
 def _record(checkpoint: "Checkpoint", result: dict[str, Any]) -> None:

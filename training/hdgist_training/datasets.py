@@ -54,7 +54,11 @@ DATASETS = {
         "ce753ecd",
         ("LICENSE", "Seal-Tools_Dataset/tool.jsonl", "Seal-Tools_Dataset/dev.jsonl"),
     ),
-    "sgd": Upstream("google-research-datasets/dstc8-schema-guided-dialogue", "e852981", ("LICENSE*", "train/*.json")),
+    "sgd": Upstream(
+        "google-research-datasets/dstc8-schema-guided-dialogue",
+        "e852981",
+        ("LICENSE*", "train/*.json", "dev/*.json", "test/*.json", "sgd_x/data/*/schema.json"),
+    ),
 }
 # For model cards. A user's own files are never named or quoted there.
 CREDITS = {

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hdgist.errors import HDGistError
 from hdgist.loading.json_files import read_json_lines
 from hdgist.messages import Call
 from hdgist.tools import Tool, parse_tools
@@ -34,7 +33,7 @@ class BfclRow:
     answers: list[dict[str, Accepted]]  # one {tool name: accepted arguments} a call
     partial: bool = False
 
-    def accepts(self, calls: Sequence[Call]) -> bool:
+    def credit(self, calls: Sequence[Call]) -> float:
         """Whether the calls pair off with the answers, in any order."""
         return self._pair_off(list(calls), self.answers)
 
@@ -62,8 +61,6 @@ class BfclRow:
 
 
 def read_bfcl(data: Path, category: str) -> list[BfclRow]:
-    if category not in CATEGORIES:
-        raise HDGistError(f"BFCL has no category {category!r} here; choose from {', '.join(CATEGORIES)}")
     name = f"BFCL_v4_{category}.json"
     questions = read_json_lines(data / "bfcl" / name)
     if category.endswith("irrelevance"):

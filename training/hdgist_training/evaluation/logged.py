@@ -19,7 +19,7 @@ class LoggedRow:
     answers: list[Call]
     partial: bool
 
-    def accepts(self, calls: Sequence[Call]) -> bool:
+    def credit(self, calls: Sequence[Call]) -> float:
         """The same calls in any order. Where the log has text, any reply without a call is right."""
         made, expected = ([(call.name, call.arguments) for call in side] for side in (calls, self.answers))
         return len(made) == len(expected) and all(made.count(call) == expected.count(call) for call in expected)

@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,33 +15,37 @@ from hdgist.runtime.caller import ToolCaller
 
 from .bfcl import BfclRow
 from .logged import LoggedRow
+from .sgd import SgdRow
 
 MAX_NEW_TOKENS = 512
+CONFIDENCE_THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 _Z_95 = 1.96
 
-Row = BfclRow | LoggedRow
-Predict = Callable[[Row], list[Call]]
+Row = BfclRow | LoggedRow | SgdRow
+Predict = Callable[[Row], tuple[list[Call], float | None]]  # the calls, and the lowest confidence among them
 
 
 @dataclass(frozen=True)
 class Outcome:
     id: str
-    right: bool
+    right: float  # true or false, but for the fuzzy matches of SGD
     calls: list[dict[str, Any]]
     seconds: float
+    confidence: float | None = None
 
 
 def with_hdgist(caller: ToolCaller) -> Predict:
     """The model decides by itself whether to call. An invalid call, or a refused row, counts as wrong."""
     caller.load()
 
-    def predict(row: Row) -> list[Call]:
+    def predict(row: Row) -> tuple[list[Call], float | None]:
         try:
             reply = caller.call(row.messages, row.tools, partial=row.partial, max_new_tokens=MAX_NEW_TOKENS)
         except (RequestError, ToolError) as error:
-            return [Call("", {"error": str(error)})]
+            return [Call("", {"error": str(error)})], None
         invalid = [Call("", {"text": call.text}) for call in reply.invalid_tool_calls]
-        return [Call(call.name, call.arguments) for call in reply.tool_calls] + invalid
+        confidence = min((call.confidence for call in reply.tool_calls), default=None)
+        return [Call(call.name, call.arguments) for call in reply.tool_calls] + invalid, confidence
 
     return predict
 
@@ -50,10 +54,10 @@ def score(name: str, rows: Sequence[Row], predict: Predict) -> list[Outcome]:
     outcomes = []
     for row in tqdm(rows, name, unit="row"):
         start = time.perf_counter()
-        calls = predict(row)
+        calls, confidence = predict(row)
         seconds = time.perf_counter() - start
         written = [{"name": call.name, "arguments": call.arguments} for call in calls]
-        outcomes.append(Outcome(row.id, row.accepts(calls), written, round(seconds, 3)))
+        outcomes.append(Outcome(row.id, row.credit(calls), written, round(seconds, 3), confidence))
     return outcomes
 
 
@@ -64,8 +68,17 @@ def summarize(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     half = _Z_95 * math.sqrt(right * (count - right) / count + _Z_95**2 / 4) / (count + _Z_95**2)
     return {
         "rows": count,
-        "right": right,
+        "right": round(right, 2),
         "accuracy": round(100 * right / count, 1),
         "interval": [round(100 * (centre - half), 1), round(100 * (centre + half), 1)],
         "median_seconds": round(statistics.median(outcome.seconds for outcome in outcomes), 3),
+        "by_confidence": list(_by_confidence(outcomes)),
     }
+
+
+def _by_confidence(outcomes: Sequence[Outcome]) -> Iterator[dict[str, float]]:
+    """The share of rows whose calls would pass each `min_confidence`, and how many of those are right."""
+    for threshold in CONFIDENCE_THRESHOLDS:
+        if kept := [outcome.right for outcome in outcomes if (outcome.confidence or 0) >= threshold]:
+            coverage, accuracy = len(kept) / len(outcomes), statistics.fmean(kept)
+            yield {"at_least": threshold, "coverage": round(100 * coverage, 1), "accuracy": round(100 * accuracy, 1)}

@@ -19,7 +19,7 @@ def read_sgd(data: Path) -> Iterator[Group]:
     services = {service["service_name"]: service for service in read_json(folder / "schema.json")}
     dialogues = [dialogue for name in FILES for dialogue in read_json(folder / name)]
     for name, service in services.items():
-        tools = {intent["name"]: _tool(intent, service) for intent in service["intents"]}
+        tools = {intent["name"]: intent_tool(intent, service) for intent in service["intents"]}
         own = [dialogue for dialogue in dialogues if dialogue["services"] == [name]]
         spread = own[:: max(1, len(own) // DIALOGUES_PER_SERVICE)]
         conversations = [_conversation(dialogue["turns"][:OPENING_TURNS], tools) for dialogue in spread]
@@ -27,7 +27,7 @@ def read_sgd(data: Path) -> Iterator[Group]:
             yield Group(list(tools.values()), conversations[start : start + 2])
 
 
-def _tool(intent: dict[str, Any], service: dict[str, Any]) -> Tool:
+def intent_tool(intent: dict[str, Any], service: dict[str, Any]) -> Tool:
     slots = {slot["name"]: slot for slot in service["slots"]}
     properties = {}
     for name in (*intent["required_slots"], *intent["optional_slots"]):

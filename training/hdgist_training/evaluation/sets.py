@@ -1,0 +1,31 @@
+"""The rows that a name on the command line stands for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hdgist.errors import HDGistError
+
+from ..datasets import require
+from . import bfcl
+from .logged import read_logged_rows
+from .probes import PROBES
+from .scoring import Row
+from .sgd import read_sgd_rows
+
+
+def read_sets(dataset: str, categories: Sequence[str], data: Path) -> dict[str, Sequence[Row]]:
+    if dataset == "bfcl":
+        require(data, dataset)
+        return {f"bfcl/{name}": _bfcl_rows(data, name) for name in categories or ["simple_python"]}
+    if dataset == "sgd":
+        require(data, dataset)
+        return {f"sgd/{name}": read_sgd_rows(data, name) for name in categories or ["test"]}
+    if categories or not Path(dataset).is_file():
+        raise HDGistError(f"{dataset} is neither bfcl nor sgd, which alone have categories, nor a file")
+    return {dataset: read_logged_rows(Path(dataset))}
+
+
+def _bfcl_rows(data: Path, category: str) -> list[bfcl.BfclRow]:
+    if category not in (known := (*bfcl.CATEGORIES, *PROBES)):
+        raise HDGistError(f"BFCL has no category {category!r} here; choose from {', '.join(known)}")
+    return PROBES[category](data) if category in PROBES else bfcl.read_bfcl(data, category)
