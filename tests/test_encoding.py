@@ -30,12 +30,12 @@ def worst_gap(model, encoder, messages, tools):
     vocabulary, usage = model.vocabulary, Usage()
     ids = prompt(Renderer(vocabulary), messages, tools)
     layout = Layout(vocabulary, ids)
-    run, logits = encoder.start(layout, usage)
-    cached, columns = [logits], [len(ids) - 1]
+    run, cached = encoder.start(layout, usage)
+    columns = [len(ids) - 1]
     for piece in map(vocabulary.template, WRITTEN):
         ids += piece
         layout.extend(piece)
-        cached.append(run.feed(range(len(layout) - len(piece), len(layout)), predict=True))
+        cached += run.feed(range(len(layout) - len(piece), len(layout)), [len(layout) - 1])
         columns.append(len(ids) - 1)
     with torch.no_grad():
         masked = model(torch.tensor([ids]), logits_to_keep=torch.tensor(columns)).logits[0].numpy()

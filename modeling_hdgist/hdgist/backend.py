@@ -15,8 +15,13 @@ TOKEN_AXIS = 3
 class Context(Protocol):
     """The keys and values of one request. A slot is a token's place in it, which says nothing of its position."""
 
-    def run(self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], *, predict: bool) -> Logits:
-        """Append tokens. `visible` is [new, all slots]. Returns the last token's logits, or none unless `predict`."""
+    def run(
+        self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], predict: Sequence[int]
+    ) -> list[Logits]:
+        """Append tokens. `visible` is [new, all slots]. Returns logits after the new tokens that `predict` indexes."""
+
+    def truncate(self, slots: int) -> None:
+        """Keep only so many slots."""
 
     def states(self, slots: Sequence[int]) -> States:
         """A copy of some slots."""

@@ -20,7 +20,7 @@ class CallScanner:
 
     def __init__(self) -> None:
         self._containers: list[_Container] = []
-        self._string: bytearray | None = None
+        self.string: bytearray | None = None  # the open string as written so far
         self._escaped = False
         self.tool: str | None = None
 
@@ -33,22 +33,22 @@ class CallScanner:
 
     @property
     def in_string(self) -> bool:
-        return self._string is not None
+        return self.string is not None
 
     def feed(self, piece: bytes) -> None:
         for byte in piece:
-            if self._string is None:
+            if self.string is None:
                 self._structure(byte)
             elif byte == _QUOTE and not self._escaped:
-                self._end_string(self._string)
-                self._string = None
+                self._end_string(self.string)
+                self.string = None
             else:
-                self._string.append(byte)
+                self.string.append(byte)
                 self._escaped = byte == _BACKSLASH and not self._escaped
 
     def _structure(self, byte: int) -> None:
         if byte == _QUOTE:
-            self._string = bytearray()
+            self.string = bytearray()
         elif byte in b"{[":
             self._containers.append(_Container(is_object=byte in b"{"))
         elif byte in b"}]" and self._containers:

@@ -1,7 +1,8 @@
 """Which tokens may come next in a reply: text, calls that fit their schemas, or the end of the turn."""
 
 import warnings
-from typing import Any
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,11 +38,23 @@ class ReplyConstraint:
         if contract.mode == "required":
             self._expect(self._call)
 
+    def __copy__(self) -> Self:
+        """One that goes on independently."""
+        twin = object.__new__(type(self))
+        vars(twin).update(
+            vars(self), _matcher=self._matcher and self._matcher.deep_copy(), _scanner=deepcopy(self._scanner)
+        )
+        return twin
+
     def forced(self) -> list[int]:
         """The tokens that must come next, which need no logits."""
         if self._matcher:
             return list(self._matcher.compute_ff_tokens())
         return self._controls if len(self._controls) == 1 and not self._text else []
+
+    def forced_text(self) -> str:
+        """What must come next, in whichever tokens."""
+        return self._matcher.compute_ff_bytes().decode(errors="ignore") if self._matcher else ""
 
     def allowed(self) -> Allowed:
         if self._matcher:
@@ -51,6 +64,12 @@ class ReplyConstraint:
         allowed[list(self._vocabulary.controls)] = False
         allowed[self._controls] = True
         return allowed
+
+    def admits(self, token: int) -> bool:
+        """Far cheaper than `allowed`."""
+        if self._matcher:
+            return bool(self._matcher.validate_tokens([token]))
+        return token in self._controls or (self._text and token not in self._vocabulary.controls)
 
     def accept(self, token: int) -> None:
         if self._matcher:

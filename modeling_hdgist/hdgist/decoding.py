@@ -12,6 +12,7 @@ from .encoding import Encoder, Usage
 from .gist_format import Marker
 from .grammars import Grammars
 from .layout import Layout
+from .lookahead import Lookahead
 
 Choose = Callable[[Logits], int]  # from logits in which forbidden tokens are -inf
 
@@ -33,26 +34,30 @@ def sampler(temperature: float, seed: int | None = None) -> Choose:
 
 
 def decode(
-    encoder: Encoder, grammars: Grammars, layout: Layout, contract: Contract, choose: Choose, usage: Usage
+    encoder: Encoder,
+    grammars: Grammars,
+    layout: Layout,
+    contract: Contract,
+    choose: Choose,
+    usage: Usage,
+    *,
+    drafts: bool = True,
 ) -> Iterator[Token]:
     """Yield tokens up to the end of the turn. The model runs only where there is a choice.
 
-    Forced tokens wait, and go through the layers in one pass with the token chosen before them.
+    Forced tokens wait, and go through the layers in one pass with the token chosen before them. `drafts` saves
+    further passes, and changes no choice.
     """
     vocabulary = layout.vocabulary
     constraint = ReplyConstraint(grammars, contract if layout.current.kind is Marker.LIVE else Contract())
     for written in layout.reply_so_far():
         constraint.accept(written)
 
-    run, fed = None, 0
+    lookahead = Lookahead(encoder, layout, usage, drafts=drafts)
     while True:
         tokens = [Token(forced) for forced in constraint.forced()]
         if not tokens:
-            if run is None:
-                run, logits = encoder.start(layout, usage)
-            else:
-                logits = run.feed(range(fed, len(layout)), predict=True)
-            fed = len(layout)
+            logits = lookahead.logits(constraint)
             allowed = np.full_like(logits, -np.inf)
             np.copyto(allowed[: vocabulary.size], logits[: vocabulary.size], where=constraint.allowed())
             chosen = choose(allowed)

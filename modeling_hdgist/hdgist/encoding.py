@@ -1,6 +1,6 @@
 """Run a layout through a backend, encoding only what no cache holds: the cached twin of one masked forward pass."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from .backend import TOKEN_AXIS, Backend, Logits, States
@@ -40,20 +40,28 @@ class Run:
         self._slots = [token for tokens, _ in past for token in tokens]
         self._context = backend.open([states for _, states in past])
 
-    def feed(self, tokens: Sequence[int], *, predict: bool = False) -> Logits:
+    def feed(self, tokens: Sequence[int], predict: Collection[int] = ()) -> list[Logits]:
+        """The logits after each of the tokens in `predict`."""
         check_fits(self.layout.positions[tokens[-1]], self._max_positions)
+        logits: list[Logits] = []
         for start in range(0, len(tokens), CHUNK):
             chunk = tokens[start : start + CHUNK]
             self._slots += chunk
-            logits = self._context.run(
+            logits += self._context.run(
                 [self.layout.ids[token] for token in chunk],
                 [self.layout.positions[token] for token in chunk],
                 self.layout.mask(chunk, self._slots),
-                predict=predict and start + CHUNK >= len(tokens),
+                predict=[row for row, token in enumerate(chunk) if token in predict],
             )
             self.usage.passes += 1
         self.usage.encoded_tokens += len(tokens)
         return logits
+
+    def rewind(self, token: int) -> None:
+        """Forget the layout's tokens from this one on, which were the last to be fed."""
+        while self._slots[-1] >= token:
+            self._slots.pop()
+        self._context.truncate(len(self._slots))
 
     def states(self, tokens: Sequence[int]) -> States:
         slot_of = {token: slot for slot, token in enumerate(self._slots)}
@@ -81,8 +89,8 @@ class Encoder:
             usage.cached_tokens += len(kept)
         return kept, states
 
-    def start(self, layout: Layout, usage: Usage) -> tuple[Run, Logits]:
-        """Encode what the layout's last token needs, and predict the next."""
+    def start(self, layout: Layout, usage: Usage, predict: Collection[int] = ()) -> tuple[Run, list[Logits]]:
+        """Encode what the layout's last token needs, and predict after it, or after each token in `predict`."""
         last = layout.current
         before = [layout.threads[index] for index in dict.fromkeys((PREFIX, last.continues)) if index != NONE]
         tokens = [token for thread in before if thread is not last for token in thread.tokens] + last.tokens
@@ -101,9 +109,9 @@ class Encoder:
         for tool in sorted(layout.tools(), key=lambda tool: [layout.ids[token] for token in tool.tokens]):
             past.append(self.compress(layout, tool, usage))
 
-        usage.input_tokens = len(tokens) - reused + sum(len(held) for held, _ in past) - usage.output_tokens
+        usage.input_tokens = len(tokens) - reused + sum(len(held) for held, _ in past)
         run = Run(self.backend, layout, past, usage)
-        logits = run.feed(tokens[reused:], predict=True)
+        logits = run.feed(tokens[reused:], predict or tokens[-1:])
         if reused < len(history):
             self._history.remember(placed, run.states(history))
         return run, logits

@@ -11,7 +11,9 @@ entries whose parent is open. Here are two tools, A with an argument x that has 
     after "A" ... "x"   #    #   .      #     #    #    #     #     #    #        #
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,6 +62,7 @@ class Layout:
         self.thread_of: list[int] = []
         self.threads = [Thread(None, 0)]
         self.scopes = [Scope((ROOT,))]
+        self.call: CallScanner | None = None  # while one is being written
 
         self._given = 0
         self._thread = PREFIX
@@ -68,7 +71,6 @@ class Layout:
         self._name: list[int] | None = None
         self._contract: list[int] = []
         self._in_contract = False
-        self._call: CallScanner | None = None
         self.extend(ids)
 
     def __len__(self) -> int:
@@ -84,6 +86,21 @@ class Layout:
             else:
                 self._mark(marker, token)
             self._given += 1
+
+    @contextmanager
+    def supposing(self, ids: Sequence[int]) -> Iterator[None]:
+        """Extend the open reply, by ids that do not end it, for the length of a block."""
+        length, thread, state = len(self), self.current, (self._given, self._focus, self.call)
+        self.call = deepcopy(self.call)
+        self.extend(ids)
+        try:
+            yield
+        finally:
+            for column in (self.ids, self.sources, self.positions, self.gates, self.foci, self.thread_of):
+                del column[length:]
+            del thread.tokens[len(thread.tokens) - len(ids) :]
+            thread.next_position -= len(ids)
+            self._given, self._focus, self.call = state
 
     def mask(self, rows: Sequence[int] | None = None, columns: Sequence[int] | None = None) -> NDArray[np.bool_]:
         """Whether each token of `rows` sees each token of `columns`. Both default to all tokens."""
@@ -135,17 +152,17 @@ class Layout:
         self.thread_of.append(self._thread)
         thread.next_position += 1
         if thread.kind is Marker.LIVE and token == self.vocabulary.end_of_turn:
-            self._thread, self._focus, self._call = thread.continues, NONE, None
+            self._thread, self._focus, self.call = thread.continues, NONE, None
 
     def _follow_call(self, token: int) -> None:
         if token == self.vocabulary.ids[CALL]:
-            self._call = CallScanner()
+            self.call = CallScanner()
         elif token == self.vocabulary.ids[END_CALL]:
-            self._call = None
-        elif self._call:
-            self._call.feed(self.vocabulary.bytes_of(token))
+            self.call = None
+        elif self.call:
+            self.call.feed(self.vocabulary.bytes_of(token))
         self._focus = ROOT
-        for name in self._call.path if self._call else ():
+        for name in self.call.path if self.call else ():
             if name not in self.scopes[self._focus].children:
                 break  # a free-form key, or a recursive schema: what is open so far stays open
             self._focus = self.scopes[self._focus].children[name]
@@ -186,7 +203,7 @@ class Layout:
                 raise RequestError(f"{marker} closes nothing; were the ids cut, or not made by apply_chat_template?")
 
     def _start(self, thread: Thread, focus: int) -> None:
-        self._thread, self._focus, self._call = len(self.threads), focus, None
+        self._thread, self._focus, self.call = len(self.threads), focus, None
         self.threads.append(thread)
 
     def _end_name(self, name: str) -> None:

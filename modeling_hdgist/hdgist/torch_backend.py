@@ -33,7 +33,7 @@ class TorchBackend:
                 digest.update(bits.sum(-1, dtype=bits.dtype).cpu().numpy().tobytes())
         # A short pass shows what no weight does: the config, and which adapters are switched on.
         ids, probe = self.model.vocabulary.learned_ids, self.open([])
-        probe.run(ids, range(len(ids)), np.tri(len(ids), dtype=np.bool_), predict=False)
+        probe.run(ids, range(len(ids)), np.tri(len(ids), dtype=np.bool_), predict=[])
         digest.update(probe.states(range(len(ids))).tobytes())
         return digest.hexdigest()
 
@@ -49,10 +49,16 @@ class TorchContext:
                 self._cache.update(keys[None], values[None], index)
 
     @torch.no_grad()
-    def run(self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], *, predict: bool) -> Logits:
+    def run(
+        self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], predict: Sequence[int]
+    ) -> list[Logits]:
         inputs = (torch.tensor(row, device=self._model.device)[None] for row in (ids, positions, visible))
         hidden = self._model.decode(*inputs, cache=self._cache).last_hidden_state
-        return self._model.head(hidden[0, -1]).float().cpu().numpy() if predict else np.empty(0, np.float32)
+        return list(self._model.head(hidden[0, list(predict)]).float().cpu().numpy())
+
+    def truncate(self, slots: int) -> None:
+        if surplus := self._cache.get_seq_length() - slots:
+            self._cache.crop(-surplus)
 
     def states(self, slots: Sequence[int]) -> States:
         chosen = list(slots)

@@ -26,10 +26,10 @@ def name_probabilities(encoder: Encoder, layout: Layout, names: Sequence[str]) -
             continue
         if run is None:
             layout.extend(start)
-            run, logits = encoder.start(layout, Usage())
+            run, (logits,) = encoder.start(layout, Usage())
         else:  # a reply of its own beside the earlier ones, in the same context
             layout.extend([vocabulary.end_of_turn, vocabulary.ids[Marker.LIVE], *vocabulary.reply_header, *start])
-            logits = run.feed(layout.current.tokens, predict=True)
+            (logits,) = run.feed(layout.current.tokens, layout.current.tokens[-1:])
         total = np.logaddexp.reduce(logits[list(tokens)])
         for index, path in enumerate(paths):
             if path[: len(start)] == start:

@@ -45,7 +45,9 @@ class OnnxContext:
         self._length = sum(states.shape[TOKEN_AXIS] for states in past)
         self._buffer: States | None = None
 
-    def run(self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], *, predict: bool) -> Logits:
+    def run(
+        self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], predict: Sequence[int]
+    ) -> list[Logits]:
         backend, slots = self._backend, self._length + len(ids)
         if self._buffer is None or slots > self._buffer.shape[TOKEN_AXIS]:
             self._allocate(slots + max(SPARE_SLOTS, slots // 2))
@@ -57,14 +59,17 @@ class OnnxContext:
             "bias": np.where(visible, np.float32(0), _HIDDEN)[None, None],
             "last_slot": np.array([slots - 1], np.int32),
             "slots": np.array([slots], np.int32),
-            "predicting": np.array([len(ids) - 1] if predict else [], np.int64),
+            "predicting": np.array(predict, np.int64),
         }
         for name, values in inputs.items():
             self._binding.bind_cpu_input(name, values)
         self._binding.bind_output("logits")
         backend.session.run_with_iobinding(self._binding)
         self._length = slots
-        return np.asarray(self._binding.get_outputs()[-1].numpy()).reshape(-1).copy()
+        return list(self._binding.get_outputs()[-1].numpy()[0].copy())
+
+    def truncate(self, slots: int) -> None:
+        self._length = slots
 
     def states(self, slots: Sequence[int]) -> States:
         assert self._buffer is not None
