@@ -97,7 +97,7 @@ def test_written_examples_may_point_into_a_catalogue(tmp_path):
     put(tmp_path / "catalogues/mcp/home.json", [{"tools": [LIGHT, TIMER]}])
     dialogue = [{"user": "On"}, {"calls": [["light", {"on": True}]]}, {"results": ["ok"]}, {"assistant": "Done"}]
     put(tmp_path / "examples/x.jsonl", [{"catalogue": "home.json", "tools": ["light"], "dialogues": [dialogue]}])
-    (group,) = written.read_written(tmp_path, tmp_path / "examples")
+    (group,) = written.read_written(tmp_path, ["x"], tmp_path / "examples")
     assert group.tools == parse_tools([LIGHT])
     assert group.conversations[0][1:3] == [
         {
@@ -115,7 +115,7 @@ def test_every_shipped_example_with_its_own_tools_fits_them(tmp_path):
     put(tmp_path / "all.jsonl", rows)
     checked = [
         problems_of(each, group.tools)
-        for group in written.read_written(tmp_path, tmp_path)
+        for group in written.read_written(tmp_path, ["all"], tmp_path)
         for each in group.conversations
     ]
     assert len(checked) > 5000

@@ -135,6 +135,13 @@ def test_a_stopped_or_killed_run_resumes_to_the_same_weights(hdgist, write_recip
     torch.testing.assert_close(weights(tmp_path / "resumed"), weights(tmp_path / "straight"), atol=0, rtol=0)
 
 
+def test_a_later_stage_takes_over_after_its_packs(hdgist, write_recipe, tmp_path, riddles):
+    write_lines(tmp_path / "later.jsonl", riddles[:1])
+    then = [{"after": 3, "sources": [{"file": "later.jsonl", "epochs": 2}]}]
+    finished = hdgist("train", write_recipe(tmp_path, 4, then=then), "--output", tmp_path / "run")
+    assert json.loads(finished.out)["step"] == 3 + 2
+
+
 def test_another_run_or_other_files_in_the_output_are_left_alone(hdgist, write_recipe, tmp_path):
     assert hdgist("train", write_recipe(tmp_path, 1), "--output", tmp_path / "run").code == 0
     changed = hdgist("train", write_recipe(tmp_path, 1, lora_rank=4), "--output", tmp_path / "run")
@@ -174,6 +181,8 @@ def test_a_bad_line_stops_training_and_data_check_lists_them_all(hdgist, write_r
         ({"start_from": "default"}, "either base or start_from"),
         ({"gist_format": {"span": 1}}, "unknown gist format settings: span"),
         ({"sources": [{"dataset": "sgd"}]}, "hdgist data fetch"),
+        ({"sources": [{"dataset": "written", "topics": ["poems"]}]}, "which has agents"),
+        ({"then": [{"after": 99, "sources": [{"file": "logs.jsonl"}]}]}, "those before it make 12"),
     ],
 )
 def test_a_bad_recipe_is_refused_with_its_cause(hdgist, write_recipe, tmp_path, settings, cause):

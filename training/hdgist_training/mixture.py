@@ -13,6 +13,7 @@ from .corpus import Conversation, Group, problems_of
 from .datasets import require
 from .evaluation.bfcl import CATEGORIES, read_bfcl
 from .readers import PUBLIC_READERS, read_logs
+from .readers.written import read_written
 from .recipe import Recipe, Source
 
 logger = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def _read(source: Source, data: Path, reported: set[str]) -> list[Group]:
         return list(read_logs(source.file))
     require(data, str(source.dataset))
     groups = []
-    for group in PUBLIC_READERS[str(source.dataset)](data):
+    for group in read_written(data, source.topics) if source.topics else PUBLIC_READERS[str(source.dataset)](data):
         sound = [
             conversation
             for conversation in group.conversations

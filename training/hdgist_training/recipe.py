@@ -1,5 +1,6 @@
 """A recipe: everything that decides a training run, as a YAML file."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,6 +20,7 @@ from hdgist.errors import HDGistError
 from hdgist.loading.json_files import read_text
 
 from .readers import PUBLIC_READERS
+from .readers.written import TOPICS
 
 RECIPES = Path(__file__).parent / "recipes"
 
@@ -32,6 +34,7 @@ class _Strict(BaseModel):
 class Source(_Strict):
     dataset: str | None = None  # a public set
     file: Path | None = None  # or a JSON Lines file of messages and tools
+    topics: list[str] | None = None  # of the written examples, only these files
     epochs: PositiveFloat = 1  # 0.5 takes a seeded half; 2 takes everything twice, scrambled anew
     max_group_tokens: PositiveInt | None = None  # leaves out longer groups, which teach little for their price
 
@@ -41,7 +44,14 @@ class Source(_Strict):
             raise ValueError("give either dataset or file")
         if self.dataset is not None and self.dataset not in PUBLIC_READERS:
             raise ValueError(f"dataset must be one of {', '.join(PUBLIC_READERS)}")
+        if self.topics is not None and (self.dataset != "written" or not set(self.topics) <= set(TOPICS)):
+            raise ValueError(f"topics are for the dataset written, which has {', '.join(TOPICS)}")
         return self
+
+
+class Stage(_Strict):
+    after: NonNegativeInt  # packs, counted from the start of the run
+    sources: list[Source] = Field(min_length=1)
 
 
 class Recipe(_Strict):
@@ -50,6 +60,7 @@ class Recipe(_Strict):
     revision: str | None = None
     gist_format: dict[str, Any] = {}
     sources: list[Source] = Field(min_length=1)
+    then: list[Stage] = []  # sources that take over later
     held_out: Share = 0
     seed: int = 0
 
@@ -83,7 +94,17 @@ class Recipe(_Strict):
             raise ValueError("give either base or start_from")
         if self.start_from and self.gist_format:
             raise ValueError("start_from keeps its model's gist_format")
+        if any(earlier.after >= later.after for earlier, later in pairwise(self.stages)):
+            raise ValueError("each stage of then must come after more packs than the one before")
         return self
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [Stage(after=0, sources=self.sources), *self.then]
+
+    @property
+    def all_sources(self) -> list[Source]:
+        return [source for stage in self.stages for source in stage.sources]
 
 
 def load_recipe(name_or_path: str) -> Recipe:
@@ -101,7 +122,7 @@ def load_recipe(name_or_path: str) -> Recipe:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, item['loc'])) or 'recipe'}: {item['msg']}" for item in error.errors())
         raise HDGistError(f"{path}: {'; '.join(problems)}") from None
-    for source in recipe.sources:
+    for source in recipe.all_sources:
         source.file = source.file and path.parent / source.file.expanduser()
     for name in ("base", "start_from"):
         if (model := getattr(recipe, name)) not in (None, "default") and (path.parent / model).is_dir():

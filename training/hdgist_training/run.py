@@ -33,7 +33,8 @@ RUN_FORMAT_VERSION = 1
 RUN_RECORD = "training.json"
 HELD_OUT = "held_out.jsonl"
 # Sources and models count by their content, so their files may move.
-_FREE_TO_CHANGE = {"compile", "gradient_checkpointing", "save_steps", "sources", "base", "start_from", "revision"}
+_KNOWN_BY_CONTENT = {"sources", "then", "base", "start_from", "revision"}
+_FREE_TO_CHANGE = {"compile", "gradient_checkpointing", "save_steps", *_KNOWN_BY_CONTENT}
 
 
 def train(
@@ -43,10 +44,7 @@ def train(
     stop_early = StopEarly(max_steps, max_minutes)
     checkpoint = _starting_point(recipe)
     renderer = Renderer(checkpoint.vocabulary)
-    groups, held_out = mix(recipe, data, renderer)
-    packs = [pack for pack in Packer(renderer, recipe).pack(groups) if any(pack.weights)]
-    if not packs:
-        raise HDGistError("the recipe leaves nothing to train on; lower held_out or raise max_group_tokens")
+    packs, held_out = _packs(recipe, data, renderer)
     tokens = [checkpoint.vocabulary.count_run(pack.ids) for pack in packs]
     logger.info("%s packs, %s tokens", f"{len(packs):,}", f"{sum(tokens):,}")
 
@@ -93,9 +91,25 @@ def _starting_point(recipe: Recipe) -> Checkpoint:
     return Checkpoint.open(recipe.start_from, recipe.revision)
 
 
+def _packs(recipe: Recipe, data: Path, renderer: Renderer) -> tuple[list[Pack], list[Group]]:
+    """What to train on, in order, and the groups that are held out."""
+    packs: list[Pack] = []
+    held_out: list[Group] = []
+    for number, stage in enumerate(recipe.stages):
+        if len(packs) < stage.after:
+            raise HDGistError(f"a stage comes after {stage.after:,} packs, but those before it make {len(packs):,}")
+        staged = recipe.model_copy(update={"sources": stage.sources, "seed": recipe.seed + number})
+        groups, unseen = mix(staged, data, renderer)
+        packs[stage.after :] = [pack for pack in Packer(renderer, staged).pack(groups) if any(pack.weights)]
+        held_out += [group for group in unseen if group not in held_out]
+    if not packs:
+        raise HDGistError("the recipe leaves nothing to train on; lower held_out or raise max_group_tokens")
+    return packs, held_out
+
+
 def _provenance(start: Checkpoint, recipe: Recipe, tokens: int) -> Provenance:
     earlier = Provenance.of(start)
-    credits = [CREDITS[source.dataset or "logs"] for source in recipe.sources]
+    credits = [CREDITS[source.dataset or "logs"] for source in recipe.all_sources]
     data = list(dict.fromkeys([*earlier.data, *credits]))
     return replace(earlier, data=data, training_tokens=earlier.training_tokens + tokens, results=[])
 

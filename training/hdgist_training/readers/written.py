@@ -1,6 +1,6 @@
 """The model-labelled examples that ship in `examples/`; its README gives the format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,12 @@ from hdgist.tools import parse_tools
 from ..corpus import Conversation, Group, calls_message
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+TOPICS = sorted(file.stem for file in EXAMPLES.glob("*.jsonl"))
 
 
-def read_written(data: Path, examples: Path = EXAMPLES) -> Iterator[Group]:
-    for file in sorted(examples.glob("*.jsonl")):
-        for row in read_json_lines(file):
+def read_written(data: Path, topics: Sequence[str] = TOPICS, folder: Path = EXAMPLES) -> Iterator[Group]:
+    for topic in topics:
+        for row in read_json_lines(folder / f"{topic}.jsonl"):
             tools = row["tools"]
             if "catalogue" in row:
                 catalogue = read_json(data / "catalogues/mcp" / row["catalogue"])["tools"]
