@@ -35,7 +35,7 @@ def hdgist_int8():
 def base_in(dtype):
     checkpoint = ToolCaller().checkpoint
     baseline = Baseline(checkpoint.source, checkpoint.revision, dtype)
-    return lambda request: baseline.calls([{"role": "user", "content": request}], TOOLS)
+    return lambda request: baseline.predict([{"role": "user", "content": request}], TOOLS).calls
 
 
 SIDES = {

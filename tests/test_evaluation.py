@@ -5,7 +5,7 @@ import pytest
 from hdgist.messages import Call
 from hdgist.tools import parse_tools
 from hdgist_training.evaluation.bfcl import BfclRow
-from hdgist_training.evaluation.scoring import Outcome, summarize
+from hdgist_training.evaluation.scoring import Outcome, Prediction, score, summarize
 from hdgist_training.evaluation.sets import read_sets
 from tiny import tool, user, write_lines
 
@@ -116,6 +116,14 @@ def test_sgd_x_scores_joint_goals_under_its_own_names(tmp_path, arguments, credi
     write_lines(tmp_path / "sgd/test/dialogues_001.json", [[{"dialogue_id": "1", "turns": turns}]])
     (row,) = read_sets("sgd", ["v5"], tmp_path)["sgd/v5"]
     assert row.credit([Call("Reserve", arguments)]) == credit
+
+
+def test_a_behaviour_needs_its_calls_and_its_mention(tmp_path):
+    sets = read_sets("behaviours", [], tmp_path)
+    assert min(map(len, sets.values())) >= 50
+    row = next(row for row in sets["behaviours/after_result"] if row.mention)
+    replies = [Prediction([], f"It is {row.mention}."), Prediction([], "?"), Prediction([Call("f", {})], row.mention)]
+    assert [score("", [row], lambda _, reply=reply: reply)[0].right for reply in replies] == [True, False, False]
 
 
 def test_eval_scores_a_file(hdgist, trained, riddles, tmp_path):

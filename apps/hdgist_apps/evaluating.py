@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    dataset: Annotated[str, Argument(help="bfcl, sgd, or JSON Lines of messages and tools.")],
-    category: Annotated[list[str] | None, Option(help="Repeatable. [default: simple_python, or test]")] = None,
+    dataset: Annotated[str, Argument(help="bfcl, sgd, behaviours, or JSON Lines of messages and tools.")],
+    category: Annotated[list[str] | None, Option(help="Repeatable. [default: simple_python, test, or all]")] = None,
     baseline: Annotated[bool, Option("--baseline", help="Score the uncompressed base in its own prompt.")] = False,
     limit: Annotated[int | None, Option(min=1, help="Score a seeded sample of this many rows.")] = None,
     output: Annotated[Path | None, Option(help="Write each row's calls here, as JSON Lines.")] = None,
@@ -62,7 +62,7 @@ def _with_baseline(checkpoint: "Checkpoint") -> "Predict":
     if checkpoint.is_merged:
         raise HDGistError("--baseline needs an adapter on a stock base; a merged model no longer holds its base")
     baseline = Baseline(checkpoint.source, checkpoint.revision)
-    return lambda row: (baseline.calls(row.messages, row.tools), None)
+    return lambda row: baseline.predict(row.messages, row.tools)
 
 
 def _record(checkpoint: "Checkpoint", result: dict[str, Any]) -> None:

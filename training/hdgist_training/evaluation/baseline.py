@@ -11,6 +11,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from hdgist.messages import Call
 from hdgist.tools import Tool
 
+from .scoring import MAX_NEW_TOKENS, Prediction
+
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 
 
@@ -20,14 +22,19 @@ class Baseline:
         self.tokenizer = AutoTokenizer.from_pretrained(base, revision=revision)
         self.model = AutoModelForCausalLM.from_pretrained(base, revision=revision, dtype=dtype).to(device)
 
-    def calls(self, messages: list[dict[str, Any]], tools: Sequence[Tool], max_new_tokens: int = 512) -> list[Call]:
-        """The calls that the base writes. One that cannot be parsed comes back without a name."""
+    def predict(self, messages: list[dict[str, Any]], tools: Sequence[Tool]) -> Prediction:
         inputs = self.tokenizer.apply_chat_template(
             messages, tools=[tool.as_openai() for tool in tools], add_generation_prompt=True, return_tensors="pt"
         ).to(self.model.device)
-        output = self.model.generate(**inputs, max_new_tokens=max_new_tokens, do_sample=False)
-        text = self.tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-        return [_parse(written) for written in _CALL.findall(text)]
+        output = self.model.generate(**inputs, max_new_tokens=MAX_NEW_TOKENS, do_sample=False)
+        return read_native_reply(
+            self.tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        )
+
+
+def read_native_reply(text: str) -> Prediction:
+    """A call that cannot be parsed comes back without a name."""
+    return Prediction([_parse(written) for written in _CALL.findall(text)], _CALL.sub("", text).strip())
 
 
 def _parse(written: str) -> Call:

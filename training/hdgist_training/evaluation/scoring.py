@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -13,6 +13,7 @@ from hdgist.errors import RequestError, ToolError
 from hdgist.messages import Call
 from hdgist.runtime.caller import ToolCaller
 
+from .behaviours import BehaviourRow
 from .bfcl import BfclRow
 from .logged import LoggedRow
 from .sgd import SgdRow
@@ -22,7 +23,15 @@ CONFIDENCE_THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 _Z_95 = 1.96
 
 Row = BfclRow | LoggedRow | SgdRow
-Predict = Callable[[Row], tuple[list[Call], float | None]]  # the calls, and the lowest confidence among them
+
+
+class Prediction(NamedTuple):
+    calls: list[Call]
+    text: str = ""
+    confidence: float | None = None  # the lowest among the calls
+
+
+Predict = Callable[[Row], Prediction]
 
 
 @dataclass(frozen=True)
@@ -32,20 +41,22 @@ class Outcome:
     calls: list[dict[str, Any]]
     seconds: float
     confidence: float | None = None
+    text: str = ""
 
 
 def with_hdgist(caller: ToolCaller) -> Predict:
     """The model decides by itself whether to call. An invalid call, or a refused row, counts as wrong."""
     caller.load()
 
-    def predict(row: Row) -> tuple[list[Call], float | None]:
+    def predict(row: Row) -> Prediction:
         try:
             reply = caller.call(row.messages, row.tools, partial=row.partial, max_new_tokens=MAX_NEW_TOKENS)
         except (RequestError, ToolError) as error:
-            return [Call("", {"error": str(error)})], None
+            return Prediction([Call("", {"error": str(error)})])
         invalid = [Call("", {"text": call.text}) for call in reply.invalid_tool_calls]
         confidence = min((call.confidence for call in reply.tool_calls), default=None)
-        return [Call(call.name, call.arguments) for call in reply.tool_calls] + invalid, confidence
+        valid = [Call(call.name, call.arguments) for call in reply.tool_calls]
+        return Prediction(valid + invalid, reply.content, confidence)
 
     return predict
 
@@ -54,10 +65,11 @@ def score(name: str, rows: Sequence[Row], predict: Predict) -> list[Outcome]:
     outcomes = []
     for row in tqdm(rows, name, unit="row"):
         start = time.perf_counter()
-        calls, confidence = predict(row)
+        calls, text, confidence = predict(row)
         seconds = time.perf_counter() - start
         written = [{"name": call.name, "arguments": call.arguments} for call in calls]
-        outcomes.append(Outcome(row.id, row.credit(calls), written, round(seconds, 3), confidence))
+        is_said = not isinstance(row, BehaviourRow) or row.mention in text
+        outcomes.append(Outcome(row.id, is_said and row.credit(calls), written, round(seconds, 3), confidence, text))
     return outcomes
 
 

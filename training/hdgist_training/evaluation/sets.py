@@ -7,6 +7,7 @@ from hdgist.errors import HDGistError
 
 from ..datasets import require
 from . import bfcl
+from .behaviours import BEHAVIOURS, read_behaviour_rows
 from .logged import read_logged_rows
 from .probes import PROBES
 from .scoring import Row
@@ -20,8 +21,10 @@ def read_sets(dataset: str, categories: Sequence[str], data: Path) -> dict[str, 
     if dataset == "sgd":
         require(data, dataset)
         return {f"sgd/{name}": read_sgd_rows(data, name) for name in categories or ["test"]}
+    if dataset == "behaviours":
+        return {f"behaviours/{name}": read_behaviour_rows(data, name) for name in categories or BEHAVIOURS}
     if categories or not Path(dataset).is_file():
-        raise HDGistError(f"{dataset} is neither bfcl nor sgd, which alone have categories, nor a file")
+        raise HDGistError(f"{dataset} is not bfcl, sgd or behaviours, which alone have categories, nor a file")
     return {dataset: read_logged_rows(Path(dataset))}
 
 
