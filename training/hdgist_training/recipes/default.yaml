@@ -6,11 +6,19 @@ sources:
   - {dataset: seal-tools, epochs: 1.0, max_group_tokens: 450}
   - {dataset: acebench, epochs: 1.0, max_group_tokens: 450}
   - {dataset: sgd, epochs: 0.2}
+then:
+  - after: 150
+    sources:
+      - {dataset: written, topics: [documented_everyday, documented_technical, loops, production, relevance, several], epochs: 1.2}
+      - {dataset: written, topics: [agents, assistants, business, everyday, mcp, parallel, science, shapes], epochs: 0.7}
+      - {dataset: seal-tools, epochs: 1.0, max_group_tokens: 450}
+      - {dataset: acebench, epochs: 0.7, max_group_tokens: 450}
+      - {dataset: sgd, epochs: 0.15}
 held_out: 0.05
 pack_tokens: 900
 common_tokens: 20000
 learning_rate: 2.0e-4
 precision: bfloat16 # on a CPU without avx512_bf16, float32 is faster
 compile: true
-save_steps: 50
+save_steps: 25
 steps: 1100
