@@ -20,7 +20,8 @@ PROJECTIONS = r".*\.(q|k|v|o|gate|up|down)_proj"
 
 def trainable_model(checkpoint: Checkpoint, recipe: Recipe) -> Any:
     """The checkpoint's own adapter if it has one, and otherwise a new one."""
-    base = load_model(checkpoint, merge_adapter=False, dtype=getattr(torch, recipe.precision))
+    dtype = torch.bfloat16 if recipe.precision == "bfloat16" else torch.float32
+    base = load_model(checkpoint, merge_adapter=False, dtype=dtype)
     base.gist_embeddings.float()  # updates are far smaller than bfloat16 can hold
     if checkpoint.adapter:
         return PeftModel.from_pretrained(base, checkpoint.adapter, is_trainable=True)

@@ -83,7 +83,7 @@ class Recipe(_Strict):
     batch_size: PositiveInt = 1
     gradient_accumulation: PositiveInt = 1
 
-    precision: Literal["bfloat16", "float32"] = "bfloat16"
+    precision: Literal["bfloat16", "float32", "int8"] = "bfloat16"
     compile: bool = False
     gradient_checkpointing: bool = False
     save_steps: PositiveInt = 50

@@ -21,6 +21,7 @@ from .adapters import save_adapter, trainable_model
 from .block_attention import use_block_attention
 from .corpus import Group
 from .datasets import CREDITS
+from .int8_linear import use_int8_projections
 from .mixture import mix
 from .packing import Pack, Packer
 from .recipe import Recipe
@@ -60,6 +61,8 @@ def train(
     set_seed(recipe.seed)
     model = trainable_model(checkpoint, recipe)
     use_block_attention(model.get_base_model())
+    if recipe.precision == "int8":
+        use_int8_projections(model)
     if recipe.compile:  # the layers are alike, so one compilation serves them all
         for layer in model.get_base_model().model.layers:
             layer.compile(dynamic=True)

@@ -18,7 +18,7 @@ held_out: 0.05
 pack_tokens: 900
 common_tokens: 20000
 learning_rate: 2.0e-4
-precision: float32 # with avx512_bf16 or on a GPU, bfloat16 is faster
+precision: int8 # for avx512_vnni; with avx512_bf16 or on a GPU, use bfloat16
 compile: true
 save_steps: 25
-steps: 750
+steps: 1100
