@@ -13,6 +13,7 @@ from hdgist.messages import Call
 from hdgist.tools import Tool, parse_tools
 from hdgist_training.block_attention import use_block_attention
 from hdgist_training.corpus import Group
+from hdgist_training.int8_linear import Int8Linear
 from hdgist_training.packing import Packer
 from hdgist_training.readers.logs import sound_lines
 from hdgist_training.recipe import Recipe, load_recipe
@@ -71,6 +72,26 @@ def test_a_rehearsed_decision_calls_exactly_when_its_tool_is_in_view(renderer, v
     assert not all(calling)
 
 
+def test_a_tools_name_weighs_more_in_the_reply_and_in_its_rehearsal(renderer):
+    recipe = PLAIN.model_copy(update={"decisions": 1})
+    (pack,) = Packer(renderer, recipe).pack([Group(parse_tools([WEATHER]), [CHAT[:2]])])
+    heavy = (token for token, weight in zip(pack.ids, pack.weights, strict=True) if weight == recipe.choice_weight)
+    assert renderer.vocabulary.decode(heavy) == 'weather"<tool_call>weather"'
+
+
+def test_an_int8_projection_is_close_to_float32_both_ways_despite_an_outlier():
+    torch.manual_seed(0)
+    linear, inputs, slope = torch.nn.Linear(128, 64), torch.randn(2, 20, 128), torch.randn(2, 20, 64)
+    inputs[..., 0] = 100
+    inputs.requires_grad_()
+    exact, rounded = (
+        (outputs := layer(inputs), *torch.autograd.grad(outputs, inputs, slope))
+        for layer in (linear, Int8Linear(linear))
+    )
+    for reference, result in zip(exact, rounded, strict=True):
+        assert 0 < (result - reference).norm() < 0.02 * reference.norm()
+
+
 def test_only_live_replies_carry_a_loss(renderer):
     context = {"role": "assistant", "content": "Hello", "weight": 0}
     partial = calls(("weather", {"city": "Oslo"})) | {"partial": True}
@@ -113,7 +134,7 @@ def test_block_attention_gives_the_loss_and_gradients_of_dense_attention(model, 
     torch.testing.assert_close(*outcomes)
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
 def test_a_stopped_or_killed_run_resumes_to_the_same_weights(hdgist, write_recipe, tmp_path, precision, monkeypatch):
     monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("a pickle was read"))
     recipe = write_recipe(tmp_path, 4, save_steps=2, precision=precision)

@@ -18,6 +18,7 @@ VIEW_SHARES = (0.35, 0.2, 0.45)
 REFUSAL_SHARE = 0.5  # of the requests whose decision is rehearsed
 MOST_DISTRACTORS = 4
 REFUSAL_OPENING = "I"
+CALL_OPENING = '\n{"name": "'
 
 
 @dataclass
@@ -106,7 +107,7 @@ class Packer:
             if step.learned:
                 self._add_reply(pack, step, tools, view)
             if index == learned[0] and step.turn.calls and not (step.partial or step.turn.text):
-                self._rehearse_decision(pack, called, everything)
+                self._rehearse_decision(pack, step, tools, called, everything)
             if index < learned[-1] and not step.partial:
                 pack.add(self.renderer.turn(step.turn))
 
@@ -117,20 +118,35 @@ class Packer:
         pack.add(reply[:1], 0 if step.partial else 1)  # whether to call; a partial call is forced, not chosen
         pack.add(reply[1:text_end], self.recipe.text_weight)  # wording is free, and its loss would drown the calls'
         pack.add(reply[max(1, text_end) :], 1)
+        for name in self._names(reply, step):
+            pack.weights[name.start - len(reply) : name.stop - len(reply)] = [self.recipe.choice_weight] * len(name)
 
-    def _rehearse_decision(self, pack: Pack, called: list[str], everything: list[str]) -> None:
-        """The same request with and without its tools, up to the first token only: a contrast for five tokens each."""
+    def _rehearse_decision(
+        self, pack: Pack, step: Step, tools: list[Tool], called: list[str], everything: list[str]
+    ) -> None:
+        """The same request among all tools, up to the name, and without its own, up to the first token."""
         if self.rng.random() >= self.recipe.decisions:
             return
+        reply = self.renderer.reply(step.turn, tools)
+        name = self._names(reply, step)[0]
+        self._open_reply(pack, everything)
+        pack.add(reply[:1], self.recipe.choice_weight)
+        pack.add(reply[1 : name.start])
+        pack.add(reply[name.start : name.stop], self.recipe.choice_weight)
+        pack.add([self.vocabulary.end_of_turn])
+
         others = [name for name in everything if name not in called]
-        distractors = self.rng.sample(others, min(len(others), self.rng.randint(1, MOST_DISTRACTORS)))
-        openings = [(called + distractors[1:], [self.vocabulary.ids[CALL]])]
-        if distractors and self.rng.random() < REFUSAL_SHARE:
-            openings.append((distractors, self.vocabulary.text(REFUSAL_OPENING)))
-        for view, opening in openings:
-            self._open_reply(pack, view)
-            pack.add(opening, 1)
+        if others and self.rng.random() < REFUSAL_SHARE:
+            self._open_reply(pack, self.rng.sample(others, min(len(others), self.rng.randint(1, MOST_DISTRACTORS))))
+            pack.add(self.vocabulary.text(REFUSAL_OPENING), self.recipe.choice_weight)
             pack.add([self.vocabulary.end_of_turn])
+
+    def _names(self, reply: list[int], step: Step) -> list[range]:
+        """Where each call names its tool, with the closing quote, which tells a name from a longer one."""
+        lead = 1 + len(self.vocabulary.text(CALL_OPENING))
+        starts = [index + lead for index, token in enumerate(reply) if token == self.vocabulary.ids[CALL]]
+        lengths = [len(self.vocabulary.text(call.name)) + 1 for call in step.turn.calls]
+        return [range(start, start + length) for start, length in zip(starts, lengths, strict=True)]
 
     def _open_reply(self, pack: Pack, view: list[str]) -> None:
         pack.add([self.vocabulary.ids[Marker.LIVE], *self.vocabulary.reply_header])

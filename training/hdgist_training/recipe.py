@@ -71,6 +71,7 @@ class Recipe(_Strict):
     reconstruction: Share = 0.3
     reconstruction_weight: Share = 0.15
     text_weight: Share = 0.25
+    choice_weight: PositiveFloat = 3
     common_tokens: PositiveInt | None = None  # the loss weighs only these and the batch's own; by default, all tokens
 
     lora_rank: PositiveInt = 16

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
@@ -27,6 +27,7 @@ from ..rendering import Renderer
 from ..replies import Piece, Reply, ReplyReader
 from ..tools import Tool, parse_tools
 from .long_results import cut_results
+from .name_prior import NamePrior
 from .name_scores import name_probabilities
 
 if TYPE_CHECKING:
@@ -55,7 +56,8 @@ class ToolCaller:
     Args:
         model: A folder or a Hub id, merged or an adapter. The default is the shipped adapter.
         backend: "onnx" is int8 on the CPU. "torch" is the float32 reference, or bfloat16 on a GPU.
-        shortlist: With more tools than this, the model sees only this many best matches. 0 shows it all.
+        shortlist: With more tools than this, the model sees only this many best matches. It also leans towards
+            the better matches. 0 shows it all, and leaves the choice to the gists alone.
         hide_gists: Leave only the names visible, to measure what the gists carry.
     """
 
@@ -113,9 +115,10 @@ class ToolCaller:
         if max_tool_result_tokens is not None:
             with self._lock:
                 cut_results(turns, self.checkpoint.vocabulary, max_tool_result_tokens)
-        contract, layout = self._open_reply(turns, contract, shortlist, always_include)
+        choose = sampler(temperature, seed)
+        contract, layout, choose = self._open_reply(turns, contract, choose, shortlist, always_include)
         reader = ReplyReader(layout.vocabulary, contract.callable_schemas(), [stop] if isinstance(stop, str) else stop)
-        tokens = self._decode(layout, contract, sampler(temperature, seed), reader.reply.usage, cancel)
+        tokens = self._decode(layout, contract, choose, reader.reply.usage, cancel)
         yield from reader.pieces(islice(tokens, max_new_tokens))
         yield reader.reply
 
@@ -123,9 +126,9 @@ class ToolCaller:
         self, messages: str | Sequence[Any], tools: Iterable[Any], *, cancel: threading.Event | None = None
     ) -> tuple[Reply, Layout]:
         """A greedy reply, and the layout whose masks it was written under."""
-        contract, layout = self._open_reply(_parse_request(messages), Contract.parse(tools))
+        contract, layout, choose = self._open_reply(_parse_request(messages), Contract.parse(tools), greedy)
         reader = ReplyReader(layout.vocabulary, contract.callable_schemas())
-        tokens = self._decode(layout, contract, greedy, reader.reply.usage, cancel)
+        tokens = self._decode(layout, contract, choose, reader.reply.usage, cancel)
         return reader.read(islice(tokens, MAX_NEW_TOKENS)), layout
 
     def tool_probabilities(self, messages: str | Sequence[Any], tools: Iterable[Any]) -> dict[str, float]:
@@ -148,7 +151,7 @@ class ToolCaller:
                 report.json_tokens += self.renderer.json_tokens(tool)
                 report.stored_tokens += len(layout) - layout.gates.count(NONE)
                 report.attended_tokens += layout.gates.count(ROOT)
-            if 0 < self._shortlist_size < len(parsed):
+            if self._shortlist_size and len(parsed) > 1:
                 self._shortlist.index(parsed)
         return replace(report, compressed=usage.compressed_tools, cached=len(parsed) - usage.compressed_tools)
 
@@ -187,13 +190,27 @@ class ToolCaller:
         return Shortlist(self._cache)
 
     def _open_reply(
-        self, turns: list[Turn], contract: Contract, shortlist: int | None = None, kept: Collection[str] = ()
-    ) -> tuple[Contract, Layout]:
+        self,
+        turns: list[Turn],
+        contract: Contract,
+        choose: Choose,
+        shortlist: int | None = None,
+        kept: Collection[str] = (),
+    ) -> tuple[Contract, Layout, Choose]:
+        check_length(turns)  # before any catalogue is indexed
+        size = self._shortlist_size if shortlist is None else shortlist
+        tools = [tool for tool in contract.tools if contract.only in (None, tool.name)]
+        if min(size or len(tools), len(tools)) > MAX_TOOLS_IN_VIEW:
+            raise RequestError(f"the model sees at most {MAX_TOOLS_IN_VIEW:,} tools at once; use a smaller shortlist")
         with self._lock:
-            check_length(turns)  # before any catalogue is indexed
-            size = self._shortlist_size if shortlist is None else shortlist
-            contract = replace(contract, tools=tuple(self._candidates(contract, turns, size, kept)))
-            return contract, self._layout(self.renderer.prompt(turns, contract))
+            matches = self._shortlist.pick(tools, turns, size, kept) if size and len(tools) > 1 else {}
+            contract = replace(contract, tools=tuple(matches or tools))
+            layout = self._layout(self.renderer.prompt(turns, contract))
+        if matches:
+            since_request = takewhile(lambda turn: turn.role != "user", reversed(turns))
+            used = [call.name for turn in since_request for call in turn.calls]
+            choose = NamePrior(choose, layout, {tool.name: match for tool, match in matches.items()}, used)
+        return contract, layout, choose
 
     def _layout(self, ids: Sequence[int]) -> Layout:
         layout = Layout(self.checkpoint.vocabulary, ids, hide_gists=self._hide_gists)
@@ -212,15 +229,6 @@ class ToolCaller:
             if token is None:
                 return
             yield token
-
-    def _candidates(self, contract: Contract, turns: list[Turn], size: int, kept: Collection[str]) -> Sequence[Tool]:
-        if contract.only:
-            return [tool for tool in contract.tools if tool.name == contract.only]
-        if min(size or len(contract.tools), len(contract.tools)) > MAX_TOOLS_IN_VIEW:
-            raise RequestError(f"the model sees at most {MAX_TOOLS_IN_VIEW:,} tools at once; use a smaller shortlist")
-        if 0 < size < len(contract.tools):
-            return self._shortlist.pick(contract.tools, turns, size, kept)
-        return contract.tools
 
 
 def shared_caller(model: str = DEFAULT, backend: str = "onnx") -> ToolCaller:

@@ -8,13 +8,18 @@ import numpy as np
 from ..encoding import Encoder, Usage
 from ..gist_format import CALL, Marker
 from ..layout import Layout
+from ..vocabulary import Vocabulary
+
+
+def opening_of(name: str, vocabulary: Vocabulary) -> tuple[int, ...]:
+    """A call's tokens, up to the end of its tool's name."""
+    return vocabulary.ids[CALL], *vocabulary.text(f'\n{{"name": {json.dumps(name, ensure_ascii=False)},')
 
 
 def name_probabilities(encoder: Encoder, layout: Layout, names: Sequence[str]) -> list[float]:
     """Walk the tree of the names' tokens from a reply that has just opened, with one pass for each fork."""
     vocabulary = layout.vocabulary
-    openings = [f'\n{{"name": {json.dumps(name, ensure_ascii=False)},' for name in names]
-    paths = [(vocabulary.ids[CALL], *vocabulary.text(opening)) for opening in openings]
+    paths = [opening_of(name, vocabulary) for name in names]
     forks: dict[tuple[int, ...], set[int]] = {}
     for path in paths:
         for depth, token in enumerate(path):

@@ -18,9 +18,9 @@ class Shortlist:
     def index(self, tools: Sequence[Tool]) -> ToolIndex:
         return self._indexed(frozenset(tools))
 
-    def pick(self, tools: Sequence[Tool], turns: Sequence[Turn], size: int, kept: Collection[str]) -> list[Tool]:
+    def pick(self, tools: Sequence[Tool], turns: Sequence[Turn], size: int, kept: Collection[str]) -> dict[Tool, float]:
         """The `size` best matches for the latest request, those `kept`, and those used since the request before."""
         asked = [index for index, turn in enumerate(turns) if turn.role == "user"][-2:] or [len(turns) - 1]
-        best = [tool for tool, _ in self.index(tools).rank([turns[index].text for index in asked], size)]
+        ranked = self.index(tools).rank([turns[index].text for index in asked], len(tools))
         used = {call.name for turn in turns[asked[0] :] for call in turn.calls} | set(kept)
-        return best + [tool for tool in tools if tool.name in used and tool not in best]
+        return {tool: match for place, (tool, match) in enumerate(ranked) if place < size or tool.name in used}

@@ -1,4 +1,4 @@
-# The adapter that ships with hdgist. `steps` fits the run into two hours on two cores.
+# The adapter that ships with hdgist.
 base: ibm-granite/granite-4.0-350m
 revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
 sources:
@@ -18,7 +18,6 @@ held_out: 0.05
 pack_tokens: 900
 common_tokens: 20000
 learning_rate: 2.0e-4
-precision: int8 # for avx512_vnni; with avx512_bf16 or on a GPU, use bfloat16
+precision: bfloat16 # without avx512_bf16 or a GPU, use int8
 compile: true
 save_steps: 25
-steps: 1100
