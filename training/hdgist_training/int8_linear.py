@@ -1,4 +1,4 @@
-"""The frozen projections in int8, forward and backward, for CPUs that have VNNI but no bfloat16.
+"""The frozen projections in int8, forward and backward, for x86 CPUs that have no bfloat16.
 
 A row shares one scale, so an outlier would round its neighbours to zero. Both operands are therefore rotated first by
 a block Hadamard matrix, which spreads outliers and cancels in the product.
@@ -11,11 +11,18 @@ import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
+from hdgist.errors import HDGistError
+
 ROTATED_BLOCK = 64
+INPUT_LEVELS, INPUT_ZERO = 127, 128  # unsigned inputs have the quickest kernels
+# Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
+WEIGHT_LEVELS = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
 
 
 def use_int8_projections(model: nn.Module) -> None:
     """The adapter itself, attention and the loss stay in float32."""
+    if torch.cuda.is_available() or not torch.cpu.get_capabilities().get("avx2"):
+        raise HDGistError("precision int8 is for x86 CPUs; use bfloat16 on a GPU, and float32 on other CPUs")
     for module in list(model.modules()):
         if isinstance(module, LoraLayer):
             module.base_layer = Int8Linear(module.base_layer)
@@ -32,23 +39,32 @@ class Int8Linear(nn.Module):
         return outputs if self.bias is None else outputs + self.bias
 
 
-class _Product(nn.Module):
+class _Product:
     """`inputs @ weight.T`."""
 
-    rotation: Tensor
-    levels: Tensor
-    scales: Tensor
-
     def __init__(self, weight: Tensor) -> None:
-        super().__init__()
-        rotation = _hadamard(math.gcd(ROTATED_BLOCK, weight.shape[1])).to(weight)
-        levels, scales = _quantize(weight.detach(), rotation)
-        for name, value in {"rotation": rotation, "levels": levels.T, "scales": scales.T}.items():
-            self.register_buffer(name, value.contiguous(), persistent=False)
+        self.rotation = _hadamard(math.gcd(ROTATED_BLOCK, weight.shape[1]))
+        levels, scales = _quantize(weight.detach(), self.rotation, WEIGHT_LEVELS)
+        self.packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
+        self.scales = scales.flatten()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        levels, scales = _quantize(inputs.flatten(0, -2), self.rotation)
-        return (torch._int_mm(levels, self.levels) * scales * self.scales).unflatten(0, inputs.shape[:-1])
+        levels, scales = _quantize(inputs.flatten(0, -2), self.rotation, INPUT_LEVELS)
+        outputs: Tensor = _multiply((levels + INPUT_ZERO).to(torch.uint8), self.packed, self.scales) * scales
+        return outputs.unflatten(0, inputs.shape[:-1])
+
+
+# An operator of our own, since `torch.compile` takes oneDNN's only with weights that are constants.
+@torch.library.custom_op("hdgist::int8_product", mutates_args=())
+def _multiply(inputs: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
+    zeros = torch.zeros(len(scales), dtype=torch.long)
+    outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+        inputs, 1.0, INPUT_ZERO, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+    return outputs
+
+
+_multiply.register_fake(lambda inputs, packed, scales: scales.new_empty(inputs.shape[0], scales.shape[0]))
 
 
 class _FrozenLinear(torch.autograd.Function):
@@ -62,10 +78,10 @@ class _FrozenLinear(torch.autograd.Function):
         return context.transposed.forward(gradient), None, None
 
 
-def _quantize(rows: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
+def _quantize(rows: Tensor, rotation: Tensor, top_level: int) -> tuple[Tensor, Tensor]:
     rotated = (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
-    scales = rotated.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
-    return (rotated * scales.reciprocal()).round().to(torch.int8), scales
+    scales = rotated.abs().amax(1, keepdim=True).clamp(min=1e-30) / top_level
+    return (rotated * scales.reciprocal()).round(), scales
 
 
 def _hadamard(size: int) -> Tensor:

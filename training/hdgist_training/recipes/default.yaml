@@ -18,6 +18,7 @@ held_out: 0.05
 pack_tokens: 900
 common_tokens: 20000
 learning_rate: 2.0e-4
-precision: bfloat16 # without avx512_bf16 or a GPU, use int8
+steps: 850
+precision: int8 # with avx512_bf16 or a GPU, bfloat16 is quicker
 compile: true
 save_steps: 25
