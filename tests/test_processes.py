@@ -43,7 +43,7 @@ print(json.dumps(hdgist.ToolCaller({str(tiny_model)!r}).call("Hi", {TOOLS!r}, **
         outputs = list(pool.map(lambda _: python(script, tmp_path, HDGIST_CACHE=str(tmp_path / "cache")), range(2)))
     expected = ToolCaller(tiny_model).call("Hi", TOOLS, **options).as_dict()
     assert [json.loads(out) for out, _ in outputs] == [expected] * 2
-    assert len(list(tmp_path.glob("cache/gists/*"))) == len(TOOLS)
+    assert len(list(tmp_path.glob("cache/gists/*"))) == 2 * len(TOOLS)  # gists and an embedding for each
     assert len(list(tmp_path.glob("cache/graphs/*/model.onnx"))) == 1
 
 

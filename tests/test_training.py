@@ -21,6 +21,7 @@ from hdgist_training.scrambling import scramble
 from hdgist_training.trainer import Collator, GistTrainer
 from tiny import LIGHT, TOOLS, WEATHER, calls, prompt, tool, user, write_lines
 
+NEEDS_AVX2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 training is for x86")
 PLAIN = Recipe(base="", sources=[{"file": "-"}], scramble_arguments=0, scramble_names=0, reconstruction=0, decisions=0)
 CHAT = [
     user("Oslo?"),
@@ -76,9 +77,10 @@ def test_a_tools_name_weighs_more_in_the_reply_and_in_its_rehearsal(renderer):
     recipe = PLAIN.model_copy(update={"decisions": 1})
     (pack,) = Packer(renderer, recipe).pack([Group(parse_tools([WEATHER]), [CHAT[:2]])])
     heavy = (token for token, weight in zip(pack.ids, pack.weights, strict=True) if weight == recipe.choice_weight)
-    assert renderer.vocabulary.decode(heavy) == 'weather"<tool_call>weather"'
+    assert renderer.vocabulary.decode(heavy) == 'weather",<tool_call>weather",'  # `",` is one token
 
 
+@NEEDS_AVX2
 def test_an_int8_projection_is_close_to_float32_both_ways_despite_an_outlier():
     torch.manual_seed(0)
     linear, inputs, slope = torch.nn.Linear(128, 64), torch.randn(2, 20, 128), torch.randn(2, 20, 64)
@@ -134,7 +136,7 @@ def test_block_attention_gives_the_loss_and_gradients_of_dense_attention(model, 
     torch.testing.assert_close(*outcomes)
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", pytest.param("int8", marks=NEEDS_AVX2)])
 def test_a_stopped_or_killed_run_resumes_to_the_same_weights(hdgist, write_recipe, tmp_path, precision, monkeypatch):
     monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("a pickle was read"))
     recipe = write_recipe(tmp_path, 4, save_steps=2, precision=precision)
