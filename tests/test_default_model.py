@@ -17,7 +17,8 @@ def made(reply):
 def test_every_call_is_valid_and_most_are_the_expected_ones(file, at_least):
     missed, cases = {}, read_json_lines(ROOT / "tests/data" / file)
     for case in cases:
-        reply = shared_caller().call(case.get("messages") or [user(case["request"])], case["tools"])
+        *streamed, reply = shared_caller().stream(case.get("messages") or [user(case["request"])], case["tools"])
+        assert [piece for piece in streamed if not isinstance(piece, str)] == reply.tool_calls
         assert reply.invalid_tool_calls == []
         for call in reply.tool_calls:
             jsonschema.validate(call.arguments, next(t["parameters"] for t in case["tools"] if t["name"] == call.name))
