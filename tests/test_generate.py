@@ -84,7 +84,7 @@ def test_a_call_cut_off_is_invalid_and_can_be_continued(model, tokenizer):
 
 def test_generate_and_the_caller_agree(model, tokenizer, tiny_model):
     (message,) = replies(model, tokenizer, inputs_for(tokenizer, [user("Hi")], **ONE_CALL))
-    (call,) = ToolCaller(tiny_model, backend="torch").call("Hi", TOOLS, **ONE_CALL).tool_calls
+    (call,) = ToolCaller(tiny_model, backend="torch", shortlist=0).call("Hi", TOOLS, **ONE_CALL).tool_calls
     assert message["tool_calls"][0]["function"] == {"name": call.name, "arguments": call.arguments}
 
 

@@ -5,6 +5,7 @@ import shutil
 import huggingface_hub
 import pytest
 import torch
+import transformers.utils.hub
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import Trainer, TrainingArguments
 
@@ -32,9 +33,10 @@ def hub(monkeypatch, tmp_path):
             "HF_HUB_CACHE": settings["HF_HUB_CACHE"],
             "HF_HUB_DISABLE_XET": True,
         }
+        for client in (huggingface_hub.hf_api.api, transformers.utils.hub.hf_api()):  # each keeps its first endpoint
+            monkeypatch.setattr(client, "endpoint", server.url)
         for name, value in constants.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
         yield server
 
 

@@ -16,7 +16,7 @@ class Features:
 
     @property
     def chat_model_params(self):
-        return {"model": "default", "max_tokens": 128}
+        return {"model": "default"}
 
 
 class TestUnit(Features, ChatModelUnitTests):

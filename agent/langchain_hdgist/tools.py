@@ -52,9 +52,10 @@ def _remembered(keyed: _Keyed) -> Tool:
     function = convert_to_openai_tool(written)["function"]
     model = written.tool_call_schema if isinstance(written, BaseTool) and written.args_schema else written
     if isinstance(model, type) and issubclass(model, BaseModel):
-        # LangChain's schema has its references inlined, which empties a recursive one.
+        # LangChain's schema has its references inlined, which empties a recursive one, and its titles dropped,
+        # which would make a class and its own JSON schema two tools.
         schema = model.model_json_schema()
-        if "$defs" in schema:
+        if "$defs" in schema or model is written:
             return _from_schema(function["name"], function.get("description"), schema)
     return Tool.parse(function)
 
