@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from hdgist import Checkpoint, HDGistError, load_model, load_tokenizer
-from hdgist.gist_format import Marker
+from hdgist.gist_format import CALL, END_CALL, Marker
 from hdgist.layout import NONE, Layout
 from tiny import FAMILIES, TOOLS, WEATHER, calls, make_base, prompt, user
 
@@ -24,6 +24,13 @@ def test_without_tools_it_gives_the_stock_logits(tmp_path, family):
     ids = load_tokenizer(checkpoint).apply_chat_template([user("Hello there")], return_tensors="pt")["input_ids"]
     stock = AutoModelForCausalLM.from_pretrained(tmp_path)(ids).logits
     torch.testing.assert_close(load_model(checkpoint)(ids).logits[..., : stock.shape[-1]], stock)
+
+
+@pytest.mark.parametrize("tag", [CALL, END_CALL])
+def test_a_call_tag_that_the_base_lacks_can_be_the_likeliest_token(tmp_path, tag):
+    checkpoint = Checkpoint.untrained(make_base(tmp_path, "llama"))
+    model, token = load_model(checkpoint), checkpoint.vocabulary.ids[tag]
+    assert model.head(model.lm_head.weight[token]).argmax() == token
 
 
 @pytest.mark.parametrize(

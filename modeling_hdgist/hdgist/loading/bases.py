@@ -74,10 +74,19 @@ def convert_weights(stock: Weights, vocabulary: Vocabulary) -> Weights:
 
 
 def _add_rows(table: NDArray[Any], vocabulary: Vocabulary) -> NDArray[Any]:
-    """Give each added token the mean of the pieces that spell it: distinct, and never likelier than they are."""
-    known = len(table)
+    """Give each added token the mean of the pieces that spell it, which makes it distinct.
+
+    A mean is never likelier than all of its pieces, and training leaves the head alone. So the two tags that the
+    model must write stand as far from the centre of the table as their pieces do.
+    """
+    known, centre = len(table), table.mean(0, dtype=np.float32)
     table = np.pad(table, ((0, max(0, vocabulary.size - known)), (0, 0)))
     for token in (CALL, END_CALL, RESULT, END_RESULT, *Marker):
         if vocabulary.ids[token] >= known:
-            table[vocabulary.ids[token]] = table[vocabulary.text(token)].astype(np.float32).mean(0)
+            pieces = table[vocabulary.text(token)].astype(np.float32)
+            row = pieces.mean(0)
+            if token in (CALL, END_CALL):
+                reach = np.linalg.norm(pieces - centre, axis=1).mean()
+                row = centre + (row - centre) * reach / np.linalg.norm(row - centre)
+            table[vocabulary.ids[token]] = row
     return table
