@@ -20,16 +20,17 @@ from hdgist.torch_backend import TorchBackend
 from strategies import NAMES, PARAMETERS, TEXTS, seeded
 from tiny import FAMILIES, LIGHT, TIMER, TOOLS, WEATHER, calls, make_base, prompt, user
 
-FLOAT16_GISTS = 5e-3  # the logits of these models span about 8
-INT8_WEIGHTS = 0.15
+# Errors as shares of the logits' spread, which differs from one family to another.
+FLOAT16_GISTS = 2e-3
+INT8_WEIGHTS = 0.06
 WRITTEN = [f'{CALL}\n{{"name": "wea', 'ther", "arguments": {"city": "Oslo", "unit": "', 'kelvin"}}\n']
 
 
-def worst_gap(model, encoder, messages, tools):
-    """The largest difference of logits over the steps of a call, and what the cached path had to do."""
+def worst_gap(model, encoder, messages, tools, hide_gists=False):
+    """The largest relative difference of logits over the steps of a call, and what the cached path had to do."""
     vocabulary, usage = model.vocabulary, Usage()
     ids = prompt(Renderer(vocabulary), messages, tools)
-    layout = Layout(vocabulary, ids)
+    layout = Layout(vocabulary, ids, hide_gists=hide_gists)
     run, cached = encoder.start(layout, usage)
     columns = [len(ids) - 1]
     for piece in map(vocabulary.template, WRITTEN):
@@ -39,7 +40,7 @@ def worst_gap(model, encoder, messages, tools):
         columns.append(len(ids) - 1)
     with torch.no_grad():
         masked = model(torch.tensor([ids]), logits_to_keep=torch.tensor(columns)).logits[0].numpy()
-    return np.abs(masked - np.array(cached)).max(), usage
+    return (np.std(masked - np.array(cached), axis=1) / np.std(masked, axis=1)).max(), usage
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -63,6 +64,13 @@ def test_cached_logits_equal_the_masked_pass_cold_warm_and_after_a_change(tmp_pa
         assert usage.compressed_tools == compressed
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_tolerance_for_int8_does_not_let_lost_gists_pass(tmp_path, family):
+    checkpoint = Checkpoint.untrained(make_base(tmp_path, family))
+    encoder = Encoder(load_int8(checkpoint), GistCache(None))
+    assert worst_gap(load_model(checkpoint), encoder, [user("Light on")], TOOLS, hide_gists=True)[0] > INT8_WEIGHTS
+
+
 @pytest.fixture(scope="module")
 def warm_encoder(checkpoint):
     return Encoder(TorchBackend(load_model(checkpoint)), GistCache(None))
@@ -84,7 +92,7 @@ def test_cached_logits_equal_the_masked_pass_for_any_tools_and_text(warm_encoder
     with torch.no_grad():
         masked = warm_encoder.backend.model(torch.tensor([ids])).logits[0].numpy()
     for column, logits in cached.items():
-        assert np.abs(masked[column] - logits)[np.isfinite(logits)].max() < FLOAT16_GISTS
+        assert np.abs(masked[column] - logits)[np.isfinite(logits)].max() < 5e-3
 
 
 def test_long_inputs_go_in_chunks_and_outgrow_the_buffer(checkpoint, model, monkeypatch):
