@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from hdgist import Checkpoint, ToolCaller, load_model
 from hdgist.gist_format import CALL, Marker
 from hdgist.layout import Layout
+from hdgist.loading.provenance import Provenance
 from hdgist.messages import Call
 from hdgist.tools import Tool, parse_tools
 from hdgist_training.block_attention import use_block_attention
@@ -165,6 +166,15 @@ def test_a_later_stage_takes_over_after_its_packs(hdgist, write_recipe, tmp_path
     assert json.loads(finished.out)["step"] == 3 + 2
 
 
+def test_a_run_that_skips_what_an_earlier_one_saw_trains_on_the_rest(hdgist, write_recipe, tmp_path):
+    def tokens_after(run, **settings):
+        assert hdgist("train", write_recipe(tmp_path, 4, **settings), "--output", tmp_path / run).code == 0
+        return Provenance.of(Checkpoint.open(tmp_path / run)).training_tokens
+
+    first = tokens_after("first", steps=3)
+    assert first < tokens_after("rest", base=None, start_from="first", skip=3) == tokens_after("whole")
+
+
 def test_another_run_or_other_files_in_the_output_are_left_alone(hdgist, write_recipe, tmp_path):
     assert hdgist("train", write_recipe(tmp_path, 1), "--output", tmp_path / "run").code == 0
     changed = hdgist("train", write_recipe(tmp_path, 1, lora_rank=4), "--output", tmp_path / "run")
@@ -206,6 +216,7 @@ def test_a_bad_line_stops_training_and_data_check_lists_them_all(hdgist, write_r
         ({"sources": [{"dataset": "sgd"}]}, "hdgist data fetch"),
         ({"sources": [{"dataset": "written", "topics": ["poems"]}]}, "which has agents"),
         ({"then": [{"after": 99, "sources": [{"file": "logs.jsonl"}]}]}, "those before it make 12"),
+        ({"skip": 12}, "the sources make 12 packs"),
     ],
 )
 def test_a_bad_recipe_is_refused_with_its_cause(hdgist, write_recipe, tmp_path, settings, cause):

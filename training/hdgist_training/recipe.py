@@ -61,6 +61,7 @@ class Recipe(_Strict):
     gist_format: dict[str, Any] = {}
     sources: list[Source] = Field(min_length=1)
     then: list[Stage] = []  # sources that take over later
+    skip: NonNegativeInt = 0  # packs that the model in start_from has already seen
     held_out: Share = 0
     seed: int = 0
 

@@ -107,7 +107,9 @@ def _packs(recipe: Recipe, data: Path, renderer: Renderer) -> tuple[list[Pack], 
         held_out += [group for group in unseen if group not in held_out]
     if not packs:
         raise HDGistError("the recipe leaves nothing to train on; lower held_out or raise max_group_tokens")
-    return packs, held_out
+    if recipe.skip >= len(packs):
+        raise HDGistError(f"skip leaves nothing to train on: the sources make {len(packs):,} packs")
+    return packs[recipe.skip :], held_out
 
 
 def _provenance(start: Checkpoint, recipe: Recipe, tokens: int) -> Provenance:
