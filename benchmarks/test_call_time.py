@@ -1,4 +1,4 @@
-"""Time per call with five tools, beside the uncompressed base under transformers: pytest benchmarks"""
+"""Time per call with five tools, beside the uncompressed base under transformers."""
 
 from pathlib import Path
 

@@ -1,10 +1,15 @@
-"""Several processes on one cache, and processes that are killed."""
+"""Several processes on one cache or one run, and processes that are killed."""
 
 import json
+import os
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from safetensors.torch import load_file
 
 from hdgist import ToolCaller
 from processes import python
@@ -23,6 +28,17 @@ for name, move in moves.items():
             os.kill(os.getpid(), signal.SIGKILL)
         return move(source, target)
     setattr(pathlib.Path, name, dying)
+main()
+"""
+KILLED_IN_STEP_6 = """
+import itertools, os, signal, torch
+from hdgist_apps.cli import main
+count, backward = itertools.count(1), torch.Tensor.backward
+def dying(*arguments, **options):
+    backward(*arguments, **options)
+    if next(count) == 6:
+        os.kill(os.getpid(), signal.SIGKILL)
+torch.Tensor.backward = dying
 main()
 """
 
@@ -54,3 +70,30 @@ def test_compress_goes_on_after_a_kill_where_it_was(hdgist, tiny_model, empty_ca
     report = json.loads(hdgist(*command).out)
     assert (report["cached"], report["compressed"]) == (3, 3)
     assert not list(empty_cache.glob("graphs/draft-*"))
+
+
+def same_weights(one, other, **tolerance):
+    torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (one, other)), **tolerance)
+
+
+def test_two_processes_reach_the_weights_of_one_on_the_same_batches(hdgist, write_recipe, tmp_path):
+    settings = {"epochs": 4, "gradient_checkpointing": True, "learning_rate": 0.002}
+    hdgist("train", write_recipe(tmp_path, batch_size=2, **settings), "--output", tmp_path / "one")
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"]
+    command = ["-m", "hdgist_apps", "train", write_recipe(tmp_path, **settings), "--output", tmp_path / "two"]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    done = subprocess.run(
+        [*launch, "--local-addr", "127.0.0.1", *command], capture_output=True, text=True, env=loopback
+    )
+    assert done.returncode == 0, done.stderr
+    same_weights(tmp_path / "one", tmp_path / "two", atol=1e-4, rtol=2e-3)  # a step moves a weight by about 2e-3
+
+
+def test_a_run_killed_in_mid_step_resumes_to_the_same_weights(hdgist, write_recipe, tmp_path):
+    command = ("train", write_recipe(tmp_path, 4, save_steps=2), "--output")
+    done = subprocess.run([sys.executable, "-c", KILLED_IN_STEP_6, *command, tmp_path / "killed"], capture_output=True)
+    assert done.returncode == -signal.SIGKILL, done.stderr
+    assert (tmp_path / "killed/checkpoint-4").is_dir()
+    for output in ("killed", "straight"):
+        assert json.loads(hdgist(*command, tmp_path / output).out)["step"] == 8
+    same_weights(tmp_path / "killed", tmp_path / "straight", atol=0, rtol=0)

@@ -1,7 +1,6 @@
 """`hdgist eval`."""
 
 import json
-import random
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    dataset: Annotated[str, Argument(help="bfcl, sgd, behaviours, or JSON Lines of messages and tools.")],
+    dataset: Annotated[str, Argument(help="bfcl, sgd, apibench, behaviours, or JSON Lines of messages and tools.")],
     category: Annotated[list[str] | None, Option(help="Repeatable. [default: simple_python, test, or all]")] = None,
     baseline: Annotated[bool, Option("--baseline", help="Score the uncompressed base in its own prompt.")] = False,
     limit: Annotated[int | None, Option(min=1, help="Score a seeded sample of this many rows.")] = None,
@@ -31,23 +30,33 @@ def evaluate(
     backend: Backend = BackendName.onnx,
     shortlist: Shortlist = None,
     ablate: Ablate = None,
+    free: Annotated[
+        bool | None,
+        Option("--free/--constrained", help="Decode without the grammars. [default: only for an indexed model]"),
+    ] = None,
 ) -> None:
     """Score a model, which decides by itself whether to call. Prints one line of JSON for each set."""
-    from hdgist_training.evaluation.scoring import score, summarize, with_hdgist
+    from hdgist.loading.checkpoint import Checkpoint
+    from hdgist_training.evaluation.documentation_size import documentation_size
+    from hdgist_training.evaluation.scoring import sample, score, summarize, with_hdgist
     from hdgist_training.evaluation.sets import read_sets
 
     is_local = model is not None and Path(model).is_dir()
-    if record and (dataset != "bfcl" or baseline or ablate or limit or shortlist is not None or not is_local):
+    if record and (dataset != "bfcl" or baseline or ablate or free or limit or shortlist is not None or not is_local):
         raise HDGistError("--record is for whole, plain BFCL scores, with a local folder as --model")
     sets = read_sets(dataset, category or (), data_folder(data))
     if not all(sets.values()):
         raise HDGistError(f"{dataset} has no rows to score")
-    caller = open_caller(model, backend, ablate, shortlist)
+    free = Checkpoint.open(model).vocabulary.format.is_indexed if free is None else free
+    caller = open_caller(model, backend, ablate, shortlist, free)
     predict = _with_baseline(caller.checkpoint) if baseline else with_hdgist(caller)
     details = ""
-    for name, rows in sets.items():
-        outcomes = score(name, random.Random(0).sample(rows, limit) if limit and limit < len(rows) else rows, predict)
+    for name, whole in sets.items():
+        rows = sample(whole, limit)
+        outcomes = score(name, rows, predict)
         result = {"dataset": name, "path": "baseline" if baseline else backend.value} | summarize(outcomes)
+        if dataset in ("sgd", "apibench") and not (baseline or ablate):
+            result["documentation_tokens"] = documentation_size(caller.renderer, rows)
         print_json(result)
         if output:
             details += "".join(json.dumps(asdict(outcome)) + "\n" for outcome in outcomes)

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from hdgist.errors import HDGistError
 from hdgist.gist_format import CALL, GISTS, Marker
+from hdgist.index import argument_index
 from hdgist.loading.tool_files import read_tools
 from hdgist.outline import Entry, outline
 from hdgist.tools import Tool
@@ -74,10 +75,11 @@ def _mask(renderer: "Renderer", tool: Tool, root: Entry) -> Iterator[str]:
     steps = {"the request": len(layout) - 1}
     layout.extend([vocabulary.ids[Marker.LIVE], *vocabulary.reply_header, vocabulary.ids[CALL]])
     steps["choosing a tool"] = len(layout) - 1
-    layout.extend(vocabulary.text(f'{{"name": {json.dumps(tool.name)}, "arguments": {{'))
+    is_indexed = vocabulary.format.is_indexed
+    layout.extend(vocabulary.text("{" if is_indexed else f'{{"name": {json.dumps(tool.name)}, "arguments": {{'))
     steps["choosing an argument"] = len(layout) - 1
-    for name in root.properties:
-        layout.extend(vocabulary.text(f"{json.dumps(name)}:"))
+    for number, name in enumerate(root.properties, 1):
+        layout.extend(vocabulary.text(f"{argument_index(number)}=" if is_indexed else f"{json.dumps(name)}:"))
         steps[f"the value of {name}"] = len(layout) - 1
         layout.extend(vocabulary.text("0,"))
 

@@ -33,12 +33,16 @@ Data = Annotated[Path | None, Option(help="The folder of public data sets. [defa
 
 
 def open_caller(
-    model: str | None, backend: BackendName, ablate: Ablation | None = None, shortlist: int | None = None
+    model: str | None,
+    backend: BackendName,
+    ablate: Ablation | None = None,
+    shortlist: int | None = None,
+    free: bool = False,
 ) -> "ToolCaller":
     from hdgist.runtime.caller import SHORTLIST, ToolCaller
 
     size = SHORTLIST if shortlist is None else shortlist
-    return ToolCaller(model, backend=backend.value, shortlist=size, hide_gists=ablate is Ablation.gists)
+    return ToolCaller(model, backend=backend.value, shortlist=size, hide_gists=ablate is Ablation.gists, free=free)
 
 
 def data_folder(data: Path | None) -> Path:

@@ -20,9 +20,11 @@ Allowed = NDArray[np.bool_]  # [vocabulary]
 class ReplyConstraint:
     """reply = text? (<tool_call> name arguments </tool_call> ("\\n" <tool_call> ...)*)? end of turn"""
 
-    def __init__(self, grammars: Grammars, contract: Contract) -> None:
+    def __init__(self, grammars: Grammars, contract: Contract, *, free: bool = False) -> None:
+        """With `free`, any text may stand between a call's tags. An indexed reply is always exactly one call."""
         self._grammars, self._vocabulary = grammars, grammars.vocabulary
         self._schemas, self._parallel = contract.callable_schemas(), contract.parallel
+        self._is_indexed, self._is_free = self._vocabulary.format.is_indexed, free or not CAN_CONSTRAIN
         self._call, self._end_call = self._vocabulary.ids[CALL], self._vocabulary.ids[END_CALL]
         (self._newline,) = self._vocabulary.text("\n")
         if self._schemas and not (CAN_CONSTRAIN and CAN_VALIDATE):
@@ -35,7 +37,7 @@ class ReplyConstraint:
         self._controls = [self._vocabulary.end_of_turn, *([self._call] if self._schemas else [])]
         self._matcher: Any = None  # while one is set, it decides alone
         self._scanner: CallScanner | None = None  # while the name is being written
-        if contract.mode == "required":
+        if contract.mode == "required" or (self._is_indexed and self._schemas):
             self._expect(self._call)
 
     def __copy__(self) -> Self:
@@ -74,14 +76,21 @@ class ReplyConstraint:
     def accept(self, token: int) -> None:
         if self._matcher:
             self._match(token)
-        elif token == self._call and CAN_CONSTRAIN:
-            self._matcher, self._scanner = self._grammars.names(list(self._schemas)), CallScanner()
         elif token == self._call:
-            self._expect(self._end_call, text=True)
+            self._open_call()
         elif token == self._end_call:
-            self._expect(self._vocabulary.end_of_turn, *([self._newline] if self._parallel else []))
+            may_go_on = self._parallel and not self._is_indexed
+            self._expect(self._vocabulary.end_of_turn, *([self._newline] if may_go_on else []))
         elif token == self._newline and not self._text:
             self._expect(self._call)
+
+    def _open_call(self) -> None:
+        if self._is_free:
+            self._expect(self._end_call, text=True)
+        elif self._is_indexed:
+            self._matcher = self._grammars.indexed(*next(iter(self._schemas.items())))
+        else:
+            self._matcher, self._scanner = self._grammars.names(list(self._schemas)), CallScanner()
 
     def _match(self, token: int) -> None:
         if not self._matcher.consume_token(token):

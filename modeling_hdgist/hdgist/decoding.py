@@ -42,14 +42,15 @@ def decode(
     usage: Usage,
     *,
     drafts: bool = True,
+    free: bool = False,
 ) -> Iterator[Token]:
     """Yield tokens up to the end of the turn. The model runs only where there is a choice.
 
     Forced tokens wait, and go through the layers in one pass with the token chosen before them. `drafts` saves
-    further passes, and changes no choice.
+    further passes, and changes no choice. `free` lifts the grammars.
     """
     vocabulary = layout.vocabulary
-    constraint = ReplyConstraint(grammars, contract if layout.current.kind is Marker.LIVE else Contract())
+    constraint = ReplyConstraint(grammars, contract if layout.current.kind is Marker.LIVE else Contract(), free=free)
     for written in layout.reply_so_far():
         constraint.accept(written)
 

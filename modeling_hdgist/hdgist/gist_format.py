@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from .errors import CheckpointError
 
@@ -45,6 +45,8 @@ SYSTEM_PREFIX = (
 
 @dataclass(frozen=True)
 class GistFormat:
+    is_indexed: ClassVar[bool] = False
+
     format_version: int = FORMAT_VERSION
     style: str = "named"
     tool_span: int = 4096  # every tool ends at this position, where the prefix goes on
@@ -55,12 +57,12 @@ class GistFormat:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if type(value) is not type(getattr(GistFormat, name)) or (isinstance(value, int) and value < 1):
+            if type(value) is not type(getattr(type(self), name)) or (isinstance(value, int) and value < 1):
                 raise CheckpointError(f"the gist format's {name} cannot be {value!r}")
         if Marker.TOOL_GAP not in self.prefix:
             raise CheckpointError(f"the gist format's prefix must have {Marker.TOOL_GAP} where the tools stand")
-        if self.style != "named":
-            raise CheckpointError(f"the gist style {self.style!r} is unknown; this release has 'named'")
+        if self.style != type(self).style:
+            raise CheckpointError(f"the gist style {self.style!r} is unknown; this release has 'named' and 'indexed'")
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "GistFormat":
@@ -69,9 +71,28 @@ class GistFormat:
                 f"the checkpoint has format version {saved['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade hdgist"
             )
-        if unknown := saved.keys() - {field.name for field in fields(cls)}:
+        kind = IndexedFormat if saved.get("style") == IndexedFormat.style else GistFormat
+        if unknown := saved.keys() - {field.name for field in fields(kind)}:
             raise CheckpointError(f"unknown gist format settings: {', '.join(sorted(unknown))}")
-        return cls(**saved)
+        return kind(**saved)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class IndexedFormat(GistFormat):
+    """The paper's format. Its baselines differ from it in `gists` alone."""
+
+    is_indexed: ClassVar[bool] = True
+    GISTS: ClassVar[tuple[str, ...]] = ("hierarchical", "arguments", "static", "none")
+
+    style: str = "indexed"
+    prefix: str = Marker.TOOL_GAP.value
+    gists: str = "hierarchical"
+    static_gists: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gists not in self.GISTS:
+            raise CheckpointError(f"the gist format's gists is {self.gists!r}, not one of {', '.join(self.GISTS)}")

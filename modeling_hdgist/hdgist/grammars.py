@@ -4,6 +4,7 @@ import json
 from functools import cached_property, lru_cache
 from typing import Any
 
+from .index import Index
 from .schemas import UNIONS, Schema, map_subschemas, resolve
 from .vocabulary import Vocabulary
 
@@ -48,9 +49,24 @@ class Grammars:
     def exact(self, parameters: Schema) -> "LLMatcher":
         return self._object(_closed(parameters))
 
+    def indexed(self, name: str, parameters: Schema) -> "LLMatcher":
+        """A whole call in the indexed format."""
+        index, closed = Index.of(name, parameters), _closed(parameters)
+        shared = {key: closed[key] for key in ("$defs", "definitions") if key in closed}
+        rules = []
+        for key, entry in index.arguments.items():
+            schema = closed.get("properties", {}).get(entry.name)
+            value = _json_rule(schema | shared if isinstance(schema, dict) else {})
+            if values := index.values(key):
+                value = " | ".join(map(_literal, values))
+            elif self._compiled(f"start: {value}").is_error():
+                value = _json_rule({})
+            rules += [f'{key}: "{key}=" {key}_value', f"{key}_value: {value}"]
+        required = {key: entry.required for key, entry in index.arguments.items()}
+        return self._compiled("\n".join([f"start: {_braced(required)}", *rules])).deep_copy()
+
     def _object(self, schema: Schema) -> "LLMatcher":
-        constrained = json.dumps(schema | {"x-guidance": _JSON_OPTIONS})
-        return self._compiled(f'start: " " arguments "}}\\n"\narguments: %json {constrained}').deep_copy()
+        return self._compiled(f'start: " " arguments "}}\\n"\narguments: {_json_rule(schema)}').deep_copy()
 
     def _compile(self, lark: str) -> "LLMatcher":
         return LLMatcher(self._tokenizer, LLMatcher.grammar_from_lark(lark), log_level=0)
@@ -107,6 +123,22 @@ def _closed(parameters: Schema) -> Schema:
 def _is_composed(schema: Schema) -> bool:
     has_combiner = any(keyword in schema for keyword in _COMBINERS)
     return len(schema.get("allOf", [])) > 1 or (has_combiner and bool(schema.get("properties")))
+
+
+def _braced(required: dict[str, bool]) -> str:
+    """The rules that `required` names, in order and with commas between: one alternative for each possible first."""
+    keys, bodies = list(required), []
+    for place, first in enumerate(keys):
+        bodies.append(" ".join([first, *(f'(", " {key}){"" if required[key] else "?"}' for key in keys[place + 1 :])]))
+        if required[first]:
+            break
+    else:
+        bodies.append("")
+    return " | ".join(f'"{{" {body} "}}"' for body in bodies)
+
+
+def _json_rule(schema: Schema) -> str:
+    return f"%json {json.dumps(schema | {'x-guidance': _JSON_OPTIONS})}"
 
 
 def _literal(text: str) -> str:

@@ -1,7 +1,8 @@
 """Masks and positions, as a pure function of token ids.
 
 A token sees earlier tokens by three rules: the prefix, its own thread, and the kept tokens (names and gists) of
-entries whose parent is open. Here are two tools, A with an argument x that has a value v, and B:
+entries whose parent is open. In the indexed format the latest tool is always open, for the conversation too.
+Here, in the named format, are two tools, A with an argument x that has a value v, and B:
 
     seen:            prefix  A  text  <tool>  x  <arg>  v  <value>  B  <tool>  request
     tool B              #    .   .      .     .    .    .     .     #    #        .
@@ -23,6 +24,7 @@ from .call_scanner import CallScanner
 from .contract import Contract
 from .errors import RequestError
 from .gist_format import CALL, END_CALL, GISTS, Marker
+from .index import argument_index, open_in_call, open_in_documentation
 from .vocabulary import Vocabulary
 
 PREFIX = 0  # the thread before the first marker
@@ -63,7 +65,10 @@ class Layout:
         self.threads = [Thread(None, 0)]
         self.scopes = [Scope((ROOT,))]
         self.call: CallScanner | None = None  # while one is being written
+        self.top = ROOT  # the innermost scope that is always open
 
+        self._is_indexed = vocabulary.format.is_indexed
+        self._written = ""  # the indexed reply or reconstruction so far
         self._given = 0
         self._thread = PREFIX
         self._focus = NONE
@@ -90,7 +95,7 @@ class Layout:
     @contextmanager
     def supposing(self, ids: Sequence[int]) -> Iterator[None]:
         """Extend the open reply, by ids that do not end it, for the length of a block."""
-        length, thread, state = len(self), self.current, (self._given, self._focus, self.call)
+        length, thread, state = len(self), self.current, (self._given, self._focus, self.call, self._written)
         self.call = deepcopy(self.call)
         self.extend(ids)
         try:
@@ -100,7 +105,7 @@ class Layout:
                 del column[length:]
             del thread.tokens[len(thread.tokens) - len(ids) :]
             thread.next_position -= len(ids)
-            self._given, self._focus, self.call = state
+            self._given, self._focus, self.call, self._written = state
 
     def mask(self, rows: Sequence[int] | None = None, columns: Sequence[int] | None = None) -> NDArray[np.bool_]:
         """Whether each token of `rows` sees each token of `columns`. Both default to all tokens."""
@@ -138,7 +143,9 @@ class Layout:
 
     def _run(self, token: int, is_gist: bool = False) -> None:
         thread = self.current
-        if thread.kind is Marker.LIVE:
+        if self._is_indexed and thread.kind in (Marker.LIVE, Marker.RECONSTRUCT):
+            self._follow_index(token)
+        elif thread.kind is Marker.LIVE:
             self._follow_call(token)
         if self._name is not None:
             self._name.append(token)
@@ -152,7 +159,16 @@ class Layout:
         self.thread_of.append(self._thread)
         thread.next_position += 1
         if thread.kind is Marker.LIVE and token == self.vocabulary.end_of_turn:
-            self._thread, self._focus, self.call = thread.continues, NONE, None
+            self._thread, self._focus, self.call = thread.continues, self._conversation_focus, None
+
+    @property
+    def _conversation_focus(self) -> int:
+        return self.top if self._is_indexed else NONE
+
+    def _follow_index(self, token: int) -> None:
+        self._written += self.vocabulary.decode([token])
+        find_open = open_in_call if self.current.kind is Marker.LIVE else open_in_documentation
+        self._focus = self.scopes[self.top].children.get(find_open(self._written) or "", self.top)
 
     def _follow_call(self, token: int) -> None:
         if token == self.vocabulary.ids[CALL]:
@@ -173,11 +189,7 @@ class Layout:
             case Marker.TOOL_GAP:
                 self.current.next_position = tool_span
             case Marker.ENTRY:
-                if not self._entries:
-                    self._start(Thread(marker, 0), NONE)
-                parent = self.scopes[self._entries[-1] if self._entries else ROOT]
-                self._entries.append(len(self.scopes))
-                self.scopes.append(Scope((*parent.lineage, len(self.scopes))))
+                self._open_entry()
             case Marker.END_ENTRY if self._entries:
                 self._entries.pop()
                 if not self._entries:  # wherever it stands in the list, a tool ends at the same position
@@ -193,18 +205,28 @@ class Layout:
             case Marker.END_CONTRACT if self._in_contract:
                 self._in_contract = False
             case Marker.CONVERSATION:
-                self._start(Thread(marker, self.threads[PREFIX].next_position), NONE)
+                self._start(Thread(marker, self.threads[PREFIX].next_position), self._conversation_focus)
             case Marker.LIVE:
-                self._start(Thread(marker, self.current.next_position, continues=self._thread), ROOT)
+                self._start(Thread(marker, self.current.next_position, continues=self._thread), self.top)
             case Marker.RECONSTRUCT:
-                self._start(Thread(marker, self.threads[PREFIX].next_position), ROOT)
+                self._start(Thread(marker, self.threads[PREFIX].next_position), self.top)
                 self._run(token)
             case _:
                 raise RequestError(f"{marker} closes nothing; were the ids cut, or not made by apply_chat_template?")
 
     def _start(self, thread: Thread, focus: int) -> None:
-        self._thread, self._focus, self.call = len(self.threads), focus, None
+        self._thread, self._focus, self.call, self._written = len(self.threads), focus, None, ""
         self.threads.append(thread)
+
+    def _open_entry(self) -> None:
+        if not self._entries:
+            self._start(Thread(Marker.ENTRY, 0), NONE)
+        parent = self.scopes[self._entries[-1] if self._entries else ROOT]
+        self._entries.append(len(self.scopes))
+        self.scopes.append(Scope((*parent.lineage, len(self.scopes))))
+        if self._is_indexed:
+            self.top = self._entries[0]
+            self._end_name(argument_index(len(parent.children) + 1))
 
     def _end_name(self, name: str) -> None:
         if self._entries:

@@ -36,7 +36,7 @@ class Renderer:
 
     def __reduce__(self) -> tuple[type["Renderer"], tuple[Vocabulary]]:
         # The remembered tools are bound to this instance, so a copy starts afresh.
-        return Renderer, (self.vocabulary,)
+        return type(self), (self.vocabulary,)
 
     def prompt(self, turns: Sequence[Turn], contract: Contract, *, open_reply: bool = True) -> list[int]:
         """A whole request. Unless a reply is opened, a last assistant turn is rendered as the model would write it."""
@@ -110,7 +110,7 @@ class Renderer:
     def _tool(self, tool: Tool) -> tuple[int, ...]:
         root = outline(tool)
         room = self.vocabulary.format.tool_span - self.prefix.index(self._ids[Marker.TOOL_GAP])
-        enums = sorted((entry for entry in root.walk() if len(entry.values) > LONG_ENUM), key=lambda e: len(e.values))
+        enums = self._abridgeable(root)
         while (length := self.vocabulary.count_run(ids := self._documentation(root))) > room:
             if not enums:
                 raise ToolError(
@@ -119,6 +119,9 @@ class Renderer:
                 )
             _keep_only_examples(enums.pop())
         return tuple(ids)
+
+    def _abridgeable(self, root: Entry) -> list[Entry]:
+        return sorted((entry for entry in root.walk() if len(entry.values) > LONG_ENUM), key=lambda e: len(e.values))
 
     def _documentation(self, root: Entry) -> list[int]:
         required = ", ".join(name for name, entry in root.properties.items() if entry.required) or "nothing"

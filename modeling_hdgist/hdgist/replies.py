@@ -12,6 +12,7 @@ from .call_scanner import CallScanner
 from .decoding import Token
 from .encoding import Usage
 from .gist_format import CALL, END_CALL
+from .index import Index
 from .messages import Call
 from .schemas import Schema
 from .text_stream import TextStream
@@ -71,6 +72,11 @@ class ReplyReader:
         """Without `schemas`, calls are only parsed."""
         self.reply = Reply()
         self._vocabulary, self._schemas, self._text = vocabulary, schemas, TextStream(stop)
+        self._index: Index | None = None
+        if schemas and vocabulary.format.is_indexed:
+            name, parameters = next(iter(schemas.items()))
+            self._index = Index.of(name, parameters)
+            self._schemas = {name: parameters | {"additionalProperties": False}}  # an unknown index names nothing
 
     def read(self, tokens: Iterable[Token]) -> Reply:
         deque(self.pieces(tokens), maxlen=0)
@@ -111,6 +117,7 @@ class ReplyReader:
         written = self._vocabulary.decode(ids).strip()
         if not problem:
             try:
+                written = self._index.as_json(written) if self._index else written
                 call = _parse(written)
                 problem = None if self._schemas is None else call_problem(call, self._schemas)
             except (RecursionError, ValueError) as error:

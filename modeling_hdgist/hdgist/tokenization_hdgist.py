@@ -11,6 +11,7 @@ from .contract import Contract
 from .decoding import Token
 from .errors import RequestError
 from .gist_format import CALL, END_CALL, GistFormat
+from .indexed_rendering import renderer_for
 from .layout import Layout
 from .messages import parse_messages
 from .rendering import Renderer
@@ -46,7 +47,7 @@ class HDGistTokenizer(TokenizersBackend):
     def renderer(self) -> Renderer:
         # On a copy: transformers sets padding and truncation on its own backend at every call.
         backend = type(self.backend_tokenizer).from_str(self.backend_tokenizer.to_str())
-        return Renderer(Vocabulary(backend, self._format))
+        return renderer_for(Vocabulary(backend, self._format))
 
     def apply_chat_template(
         self,

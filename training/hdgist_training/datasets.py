@@ -47,6 +47,7 @@ def _toucan_tools(path: str, content: bytes) -> tuple[str, bytes]:
 
 DATASETS = {
     "acebench": Upstream("chenchen0103/ACEBench", "56dd66cf", ("LICENSE*", "data_all/data_en/*")),
+    "apibench": Upstream("ShishirPatil/gorilla", "6ea5797", ("LICENSE", "data/api/*.jsonl", "data/apibench/*.json")),
     "bfcl": Upstream("ShishirPatil/gorilla", "6ea5797", ("LICENSE", f"{_BFCL_FOLDER}*BFCL_v4_*.json"), _bfcl_file),
     "catalogues": Upstream("TheAgentArk/Toucan", "a1976dea", ("LICENSE", "mcp_servers/*_labeled.json"), _toucan_tools),
     "seal-tools": Upstream(
@@ -64,6 +65,7 @@ DATASETS = {
 CREDITS = {
     "acebench": "[ACEBench](https://github.com/chenchen0103/ACEBench) (MIT), largely model-generated; "
     "training on it rules out reporting on it",
+    "apibench": "[APIBench](https://github.com/ShishirPatil/gorilla) (Apache-2.0), training split, model-generated",
     "seal-tools": "[Seal-Tools](https://github.com/fairyshine/Seal-Tools) (Apache-2.0), largely model-generated; "
     "training on it rules out reporting on it",
     "sgd": "[Schema-Guided Dialogue](https://github.com/google-research-datasets/dstc8-schema-guided-dialogue) "
@@ -72,7 +74,9 @@ CREDITS = {
     "[Toucan](https://github.com/TheAgentArk/Toucan) (MIT)",
     "logs": "The trainer's own conversations, which are not published here",
 }
-_NEEDS = {"written": "catalogues"}  # some model-labelled requests are for real MCP servers' tools
+CREDITS["sgd-turns"] = CREDITS["sgd"]
+# Some model-labelled requests are for real MCP servers' tools.
+_NEEDS = {"written": "catalogues", "sgd-turns": "sgd"}
 
 
 def require(data: Path, name: str) -> None:

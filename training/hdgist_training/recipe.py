@@ -23,6 +23,16 @@ from .readers import PUBLIC_READERS
 from .readers.written import TOPICS
 
 RECIPES = Path(__file__).parent / "recipes"
+# The paper's methods. Each joins a file of recipes/paper, as in `sgd-static-10`.
+_METHODS: dict[str, dict[str, Any]] = {
+    "hdgist": {"gist_format": {"style": "indexed"}},
+    "arg-only": {"gist_format": {"style": "indexed", "gists": "arguments"}},
+    "uncompressed": {"gist_format": {"style": "indexed", "gists": "none"}, "reconstruction": 0},
+    **{
+        f"static-{count}": {"gist_format": {"style": "indexed", "gists": "static", "static_gists": count}}
+        for count in (2, 5, 10, 20, 40)
+    },
+}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -62,6 +72,7 @@ class Recipe(_Strict):
     sources: list[Source] = Field(min_length=1)
     then: list[Stage] = []  # sources that take over later
     skip: NonNegativeInt = 0  # packs that the model in start_from has already seen
+    tokens: PositiveInt | None = None  # end with the pack that reaches this many; by default, after all
     held_out: Share = 0
     seed: int = 0
 
@@ -85,7 +96,7 @@ class Recipe(_Strict):
     batch_size: PositiveInt = 1
     gradient_accumulation: PositiveInt = 1
 
-    precision: Literal["bfloat16", "float32", "int8"] = "bfloat16"
+    precision: Literal["auto", "bfloat16", "float32", "int8"] = "bfloat16"
     compile: bool = False
     gradient_checkpointing: bool = False
     save_steps: PositiveInt = 50
@@ -109,16 +120,30 @@ class Recipe(_Strict):
         return [source for stage in self.stages for source in stage.sources]
 
 
-def load_recipe(name_or_path: str) -> Recipe:
-    """A file, or the name of a shipped recipe. Files that it names are relative to it."""
-    shipped = {file.stem: file for file in RECIPES.glob("*.yaml")}
-    path = Path(name_or_path)
+def shipped_recipes() -> dict[str, tuple[Path, dict[str, Any]]]:
+    """Each name's file, and the settings that the name adds to it."""
+    whole: dict[str, tuple[Path, dict[str, Any]]] = {file.stem: (file, {}) for file in sorted(RECIPES.glob("*.yaml"))}
+    files = sorted(RECIPES.glob("paper/*.yaml"))
+    return whole | {f"{file.stem}-{method}": (file, added) for file in files for method, added in _METHODS.items()}
+
+
+def load_recipe(name_or_path: str, **options: Any) -> Recipe:
+    """A file, or the name of a shipped recipe. Files that it names are relative to it.
+
+    Each of `options` that is not None replaces the recipe's own setting.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    path, settings = Path(name_or_path), given
     if not path.is_file():
-        if name_or_path not in shipped:
+        if name_or_path not in (shipped := shipped_recipes()):
             raise HDGistError(f"{name_or_path} is neither a file nor a shipped recipe ({', '.join(shipped)})")
-        path = shipped[name_or_path]
+        path, added = shipped[name_or_path]
+        settings = added | given
+    if "base" in given:  # the recipe's revision is another model's
+        settings = {"revision": None} | settings
     try:
-        recipe = Recipe.model_validate(yaml.safe_load(read_text(path)))
+        written = yaml.safe_load(read_text(path))
+        recipe = Recipe.model_validate(written | settings if isinstance(written, dict) else written)
     except yaml.YAMLError as error:
         raise HDGistError(f"{path} is not valid YAML: {error}") from None
     except ValidationError as error:
@@ -126,7 +151,7 @@ def load_recipe(name_or_path: str) -> Recipe:
         raise HDGistError(f"{path}: {'; '.join(problems)}") from None
     for source in recipe.all_sources:
         source.file = source.file and path.parent / source.file.expanduser()
-    for name in ("base", "start_from"):
+    for name in {"base", "start_from"} - given.keys():
         if (model := getattr(recipe, name)) not in (None, "default") and (path.parent / model).is_dir():
             setattr(recipe, name, str((path.parent / model).resolve()))
     return recipe

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -12,6 +14,7 @@ from transformers import TrainingArguments, set_seed
 
 from hdgist.errors import HDGistError
 from hdgist.files import write_atomically
+from hdgist.indexed_rendering import renderer_for
 from hdgist.loading.checkpoint import Checkpoint
 from hdgist.loading.json_files import read_json
 from hdgist.loading.provenance import Provenance
@@ -21,9 +24,11 @@ from .adapters import save_adapter, trainable_model
 from .block_attention import use_block_attention
 from .corpus import Group
 from .datasets import CREDITS
+from .indexed_packing import IndexedPacker
 from .int8_linear import use_int8_projections
 from .mixture import mix
 from .packing import Pack, Packer
+from .precision import fastest_precision
 from .recipe import Recipe
 from .saved_state import STATE_FILES
 from .trainer import Collator, GistTrainer, StopEarly
@@ -43,8 +48,10 @@ def train(
 ) -> int:
     """Train until the recipe ends or a limit is met, write the adapter to `output`, and return the step reached."""
     stop_early = StopEarly(max_steps, max_minutes)
+    if recipe.precision == "auto":
+        recipe = recipe.model_copy(update={"precision": fastest_precision()})
     checkpoint = _starting_point(recipe)
-    renderer = Renderer(checkpoint.vocabulary)
+    renderer = renderer_for(checkpoint.vocabulary)
     packs, held_out = _packs(recipe, data, renderer)
     tokens = [checkpoint.vocabulary.count_run(pack.ids) for pack in packs]
     logger.info("%s packs, %s tokens", f"{len(packs):,}", f"{sum(tokens):,}")
@@ -103,13 +110,24 @@ def _packs(recipe: Recipe, data: Path, renderer: Renderer) -> tuple[list[Pack], 
             raise HDGistError(f"a stage comes after {stage.after:,} packs, but those before it make {len(packs):,}")
         staged = recipe.model_copy(update={"sources": stage.sources, "seed": recipe.seed + number})
         groups, unseen = mix(staged, data, renderer)
-        packs[stage.after :] = [pack for pack in Packer(renderer, staged).pack(groups) if any(pack.weights)]
+        packer = IndexedPacker if renderer.vocabulary.format.is_indexed else Packer
+        made = (pack for pack in packer(renderer, staged).pack(groups) if any(pack.weights))
+        packs = list(_within(recipe.tokens, chain(packs[: stage.after], made), renderer))
         held_out += [group for group in unseen if group not in held_out]
     if not packs:
         raise HDGistError("the recipe leaves nothing to train on; lower held_out or raise max_group_tokens")
     if recipe.skip >= len(packs):
         raise HDGistError(f"skip leaves nothing to train on: the sources make {len(packs):,} packs")
     return packs[recipe.skip :], held_out
+
+
+def _within(budget: int | None, packs: Iterable[Pack], renderer: Renderer) -> Iterator[Pack]:
+    spent = 0
+    for pack in packs:
+        yield pack
+        spent += renderer.vocabulary.count_run(pack.ids)
+        if budget and spent >= budget:
+            return
 
 
 def _provenance(start: Checkpoint, recipe: Recipe, tokens: int) -> Provenance:

@@ -47,6 +47,8 @@ class Collator:
         """The layout's mask, less the tools that are out of each reply's view."""
         layout = Layout(self.vocabulary, pack.ids)
         mask = layout.mask()
+        if not pack.views:
+            return torch.from_numpy(mask)
         tools = dict(zip(layout.scopes[ROOT].children, layout.tools(), strict=True))
         replies = [thread for thread in layout.threads if thread.kind is Marker.LIVE]
         for reply, view in zip(replies, pack.views, strict=True):

@@ -18,7 +18,8 @@ from ..extras import needs_extra
 from ..files import cache_folder
 from ..gist_cache import GistCache
 from ..grammars import Grammars
-from ..layout import NONE, ROOT, Layout
+from ..indexed_rendering import renderer_for
+from ..layout import NONE, Layout
 from ..limits import MAX_TOOLS_IN_VIEW
 from ..loading.checkpoint import DEFAULT, Checkpoint, Source
 from ..messages import Turn, check_length, parse_messages
@@ -59,6 +60,7 @@ class ToolCaller:
         shortlist: With more tools than this, the model sees only this many best matches. It also leans towards
             the better matches. 0 shows it all, and leaves the choice to the gists alone.
         hide_gists: Leave only the names visible, to measure what the gists carry.
+        free: Decode without the grammars, as the paper does. A call that breaks its schema is still set apart.
     """
 
     def __init__(
@@ -69,13 +71,14 @@ class ToolCaller:
         backend: str = "onnx",
         shortlist: int = SHORTLIST,
         hide_gists: bool = False,
+        free: bool = False,
     ) -> None:
         if backend not in BACKENDS:
             raise HDGistError(f"the backend is {backend!r}, not one of {', '.join(BACKENDS)}")
         if shortlist < 0:
             raise HDGistError(f"the shortlist cannot hold {shortlist} tools")
         self._model, self._revision, self._backend_name = model, revision, backend
-        self._shortlist_size, self._hide_gists = shortlist, hide_gists
+        self._shortlist_size, self._hide_gists, self._free = shortlist, hide_gists, free
         self._cache = GistCache(cache_folder() / "gists")
         self._lock = threading.Lock()
 
@@ -150,7 +153,7 @@ class ToolCaller:
                 self._encoder.compress(layout, layout.current, usage)
                 report.json_tokens += self.renderer.json_tokens(tool)
                 report.stored_tokens += len(layout) - layout.gates.count(NONE)
-                report.attended_tokens += layout.gates.count(ROOT)
+                report.attended_tokens += layout.gates.count(layout.top)
             if self._shortlist_size and len(parsed) > 1:
                 self._shortlist.index(parsed)
         return replace(report, compressed=usage.compressed_tools, cached=len(parsed) - usage.compressed_tools)
@@ -173,7 +176,7 @@ class ToolCaller:
 
     @cached_property
     def renderer(self) -> Renderer:
-        return Renderer(self.checkpoint.vocabulary)
+        return renderer_for(self.checkpoint.vocabulary)
 
     @cached_property
     def _grammars(self) -> Grammars:
@@ -203,6 +206,7 @@ class ToolCaller:
         if min(size or len(tools), len(tools)) > MAX_TOOLS_IN_VIEW:
             raise RequestError(f"the model sees at most {MAX_TOOLS_IN_VIEW:,} tools at once; use a smaller shortlist")
         with self._lock:
+            size = 1 if self.checkpoint.vocabulary.format.is_indexed else size  # that format shows one tool
             matches = self._shortlist.pick(tools, turns, size, kept) if size and len(tools) > 1 else {}
             contract = replace(contract, tools=tuple(matches or tools))
             layout = self._layout(self.renderer.prompt(turns, contract))
@@ -222,7 +226,7 @@ class ToolCaller:
     ) -> Iterator[Token]:
         """The lock is held for one token at a time, so a slow or abandoned reader blocks nobody."""
         with self._lock:
-            tokens = decode(self._encoder, self._grammars, layout, contract, choose, usage)
+            tokens = decode(self._encoder, self._grammars, layout, contract, choose, usage, free=self._free)
         while not (cancel and cancel.is_set()):
             with self._lock:
                 token = next(tokens, None)

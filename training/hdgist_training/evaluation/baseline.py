@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from hdgist.messages import Call
 from hdgist.tools import Tool
 
+from ..precision import has_bfloat16
 from .scoring import MAX_NEW_TOKENS, Prediction
 
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
@@ -18,10 +19,9 @@ _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 
 class Baseline:
     def __init__(self, base: str, revision: str | None = None, dtype: str | None = None) -> None:
-        """By default in bfloat16 where the hardware has it, since its emulation is slower than float32."""
+        """By default in bfloat16 where the hardware has it."""
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        is_native = device == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
-        dtype = dtype or ("bfloat16" if is_native else "float32")
+        dtype = dtype or ("bfloat16" if has_bfloat16() else "float32")
         self.tokenizer = AutoTokenizer.from_pretrained(base, revision=revision)
         self.model = AutoModelForCausalLM.from_pretrained(base, revision=revision, dtype=dtype).to(device)
 

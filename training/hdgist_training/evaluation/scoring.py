@@ -1,6 +1,7 @@
 """Run a caller over rows, and sum up how it did."""
 
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,7 @@ from hdgist.runtime.caller import ToolCaller
 from .behaviours import BehaviourRow
 from .bfcl import BfclRow
 from .logged import LoggedRow
-from .sgd import SgdRow
+from .sgd import ERRORS, SgdRow
 
 MAX_NEW_TOKENS = 512
 CONFIDENCE_THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
@@ -42,6 +43,7 @@ class Outcome:
     seconds: float
     confidence: float | None = None
     text: str = ""
+    errors: list[str] | None = None  # their kinds, for SGD
 
 
 def with_hdgist(caller: ToolCaller) -> Predict:
@@ -61,6 +63,11 @@ def with_hdgist(caller: ToolCaller) -> Predict:
     return predict
 
 
+def sample(rows: Sequence[Row], limit: int | None) -> Sequence[Row]:
+    """The same rows for every model, and for every wording of SGD."""
+    return random.Random(0).sample(rows, limit) if limit and limit < len(rows) else rows
+
+
 def score(name: str, rows: Sequence[Row], predict: Predict) -> list[Outcome]:
     outcomes = []
     for row in tqdm(rows, name, unit="row"):
@@ -69,7 +76,8 @@ def score(name: str, rows: Sequence[Row], predict: Predict) -> list[Outcome]:
         seconds = time.perf_counter() - start
         written = [{"name": call.name, "arguments": call.arguments} for call in calls]
         is_said = not isinstance(row, BehaviourRow) or row.mention in text
-        outcomes.append(Outcome(row.id, is_said and row.credit(calls), written, round(seconds, 3), confidence, text))
+        right, errors = is_said and row.credit(calls), row.errors(calls) if isinstance(row, SgdRow) else None
+        outcomes.append(Outcome(row.id, right, written, round(seconds, 3), confidence, text, errors))
     return outcomes
 
 
@@ -85,7 +93,14 @@ def summarize(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "interval": [round(100 * (centre - half), 1), round(100 * (centre + half), 1)],
         "median_seconds": round(statistics.median(outcome.seconds for outcome in outcomes), 3),
         "by_confidence": list(_by_confidence(outcomes)),
-    }
+    } | _error_rates(outcomes)
+
+
+def _error_rates(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """The percent of rows that have each kind of error."""
+    rows = [outcome.errors for outcome in outcomes if outcome.errors is not None]
+    rates = {kind: round(100 * sum(kind in errors for errors in rows) / len(outcomes), 1) for kind in ERRORS}
+    return {"errors": rates} if rows else {}
 
 
 def _by_confidence(outcomes: Sequence[Outcome]) -> Iterator[dict[str, float]]:

@@ -1,5 +1,6 @@
 """Schema-Guided Dialogue under the paper's protocol: the active intent's tool, a partial call, joint goal accuracy."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ from hdgist.tools import Tool
 from ..corpus import Conversation
 from ..readers.sgd import intent_tool
 
-# SGD-X words the test schemas anew, from v1, the closest to the original, to v5.
-CATEGORIES = ("test", "dev", "v1", "v2", "v3", "v4", "v5")
+# SGD-X words the schemas anew, from v1, the closest to the original, to v5.
+_WORDINGS = ("v1", "v2", "v3", "v4", "v5")
+CATEGORIES = ("test", *_WORDINGS, "dev", *(f"dev-{wording}" for wording in _WORDINGS))
+ERRORS = ("missed", "extra", "hallucinated", "categorical_value", "regular_value")  # the paper's Table 3, I to V
 _ROLES = {"USER": "user", "SYSTEM": "assistant"}
 
 Service = dict[str, Any]
@@ -37,19 +40,48 @@ class SgdRow:
             return 0
         return math.prod(self._match(slot, str(value)) for slot, value in calls[0].arguments.items())
 
+    @property
+    def answers(self) -> list[Call]:
+        return [Call(self.tools[0].name, {slot: values[0] for slot, values in self.state.items()})]
+
+    def errors(self, calls: Sequence[Call]) -> list[str]:
+        """The kinds of `ERRORS` in the first call, even an invalid one. One that cannot be read has no arguments."""
+        written, slots = _arguments(calls[0]) if calls else {}, self.tools[0].parameters["properties"].keys()
+        wrong = [slot for slot in written.keys() & self.state.keys() if self._match(slot, str(written[slot])) < 1]
+        found = (
+            self.state.keys() - written.keys(),
+            (written.keys() & slots) - self.state.keys(),
+            written.keys() - slots,
+            [slot for slot in wrong if self._is_categorical(slot)],
+            [slot for slot in wrong if not self._is_categorical(slot)],
+        )
+        return [kind for kind, cases in zip(ERRORS, found, strict=True) if cases]
+
+    def _is_categorical(self, slot: str) -> bool:
+        return "enum" in self.tools[0].parameters["properties"][slot]
+
     def _match(self, slot: str, value: str) -> float:
-        if "enum" in self.tools[0].parameters["properties"][slot]:
+        if self._is_categorical(slot):
             return value in self.state[slot]
         ratios = (fuzz.token_sort_ratio(value, right, processor=utils.default_process) for right in self.state[slot])
         return round(max(ratios)) / 100
 
 
+def _arguments(call: Call) -> dict[str, Any]:
+    """An invalid call has no name, and its text for an argument."""
+    try:
+        return call.arguments if call.name else dict(json.loads(call.arguments["text"])["arguments"])
+    except (KeyError, TypeError, ValueError):
+        return {}
+
+
 def read_sgd_rows(data: Path, category: str) -> list[SgdRow]:
-    """One row for each user turn that has an intent. Every wording of the test set has the same rows."""
+    """One row for each user turn that has an intent. Every wording of a split has the same rows."""
     if category not in CATEGORIES:
         raise HDGistError(f"SGD has no category {category!r}; choose from {', '.join(CATEGORIES)}")
-    folder = data / "sgd" / ("dev" if category == "dev" else "test")
-    wording = folder if category == folder.name else data / "sgd/sgd_x/data" / category / "test"
+    split = "dev" if category.startswith("dev") else "test"
+    folder = data / "sgd" / split
+    wording = folder if category == split else data / "sgd/sgd_x/data" / category.removeprefix("dev-") / split
     pairs = zip(read_json(folder / "schema.json"), read_json(wording / "schema.json"), strict=True)
     intents = {key: intent for original, worded in pairs for key, intent in _intents(original, worded)}
     dialogues = (dialogue for file in sorted(folder.glob("dialogues_*.json")) for dialogue in read_json(file))
