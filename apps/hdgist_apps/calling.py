@@ -76,4 +76,4 @@ def compress(
     print(f"{report.tools:,} tools: {report.compressed:,} compressed, {report.cached:,} already cached")
     print(f"{report.json_tokens:>9,} tokens as JSON")
     for tokens, what in ((report.stored_tokens, "stored"), (report.attended_tokens, "attended at level 1")):
-        print(f"{tokens:>9,} {what}, {report.json_tokens / tokens:.1f} times fewer")
+        print(f"{tokens:>9,} {what}, {report.json_tokens / max(tokens, 1):.1f} times fewer")
