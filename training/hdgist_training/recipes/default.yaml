@@ -18,7 +18,6 @@ held_out: 0.05
 pack_tokens: 900
 common_tokens: 20000
 learning_rate: 2.0e-4
-steps: 625
 precision: int8 # with avx512_bf16 or a GPU, bfloat16 is quicker
 compile: true
 save_steps: 25
