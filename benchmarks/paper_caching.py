@@ -1,7 +1,7 @@
 """The paper's Table 5 and its token counts. Neither depends on the weights, so both use the untrained base.
 
 python benchmarks/paper_caching.py counts
-python benchmarks/paper_caching.py caching --rows 100
+python benchmarks/paper_caching.py caching --rows 25
 """
 
 import statistics
