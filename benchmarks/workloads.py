@@ -56,7 +56,8 @@ def fixed_tools(rows: list[BfclRow], count: int) -> Iterator[BfclRow]:
 
 def among_real_tools(rows: list[BfclRow], count: int) -> Iterator[BfclRow]:
     own = {row.tools[0].name: row.tools[0] for row in rows}
-    others = list({tool.name: tool for tool, _ in usable_tools(DATA) if tool.name not in own}.values())
+    # Servers share many names, so each is numbered.
+    others = [replace(tool, name=f"{tool.name}_{number}") for number, (tool, _) in enumerate(usable_tools(DATA))]
     tools = [*own.values(), *random.Random(0).sample(others, count - len(own))]
     return (replace(row, tools=tools) for row in rows)
 
