@@ -45,8 +45,6 @@ SYSTEM_PREFIX = (
 
 @dataclass(frozen=True)
 class GistFormat:
-    is_indexed: ClassVar[bool] = False
-
     format_version: int = FORMAT_VERSION
     style: str = "named"
     tool_span: int = 4096  # every tool ends at this position, where the prefix goes on
@@ -76,6 +74,10 @@ class GistFormat:
             raise CheckpointError(f"unknown gist format settings: {', '.join(sorted(unknown))}")
         return kind(**saved)
 
+    @property
+    def is_indexed(self) -> bool:
+        return self.style == IndexedFormat.style
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -84,7 +86,6 @@ class GistFormat:
 class IndexedFormat(GistFormat):
     """The paper's format. Its baselines differ from it in `gists` alone."""
 
-    is_indexed: ClassVar[bool] = True
     GISTS: ClassVar[tuple[str, ...]] = ("hierarchical", "arguments", "static", "none")
 
     style: str = "indexed"

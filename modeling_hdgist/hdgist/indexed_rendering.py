@@ -34,8 +34,7 @@ class IndexedRenderer(Renderer):
 
     def reconstruction(self, path: Sequence[Entry]) -> tuple[list[int], list[int]]:
         """The paper's [SEP], then the whole documentation. For an argument, the lines before its own are the cue."""
-        parts = _parts(Index(path[0]))
-        lines = "".join(part for part in parts if not isinstance(part, Marker)).split("\n")
+        lines = _without_markers(_parts(Index(path[0]))).split("\n")
         given = 1 + list(path[0].properties).index(path[1].name) if len(path) > 1 else 0
         cue = [self._ids[Marker.RECONSTRUCT], *self._text("".join(f"{line}\n" for line in lines[:given]))]
         return cue, [*self._text("\n".join(lines[given:])), self.vocabulary.end_of_turn]
@@ -52,7 +51,7 @@ class IndexedRenderer(Renderer):
         settings = self.vocabulary.format
         assert isinstance(settings, IndexedFormat)
         parts = _parts(Index(root))
-        text = "".join(part for part in parts if not isinstance(part, Marker))
+        text = _without_markers(parts)
         # The baselines keep their tokens one level down, where the arguments' gists are, in view of the conversation.
         styles: dict[str, Parts] = {
             "hierarchical": parts,
@@ -84,6 +83,10 @@ def _parts(index: Index) -> Parts:
         kind = "" if values or entry.types == ["string"] else f" ({entry.type_name})"
         parts += _entry(f"\n{key}: {_about(entry)}{kind}", *values, "]" if values else "", Marker.GIST_ARG)
     return parts
+
+
+def _without_markers(parts: Parts) -> str:
+    return "".join(part for part in parts if not isinstance(part, Marker))
 
 
 def _about(entry: Entry) -> str:

@@ -4,7 +4,6 @@ The APIs are the arguments of one tool, and the cards their values. So each API 
 and each card one that is unmasked once its API is chosen.
 """
 
-import json
 import random
 import re
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hdgist.loading.json_files import read_text
+from hdgist.loading.json_files import read_json_lines
 from hdgist.messages import Call
 from hdgist.tools import Tool
 
@@ -63,8 +62,8 @@ def read_apibench(data: Path) -> Iterator[Group]:
 def examples(data: Path, api: str, split: str, repeats: int = 1) -> Iterator[Example]:
     """Nothing if the split has no file for this API. A row from which no request can be read is left out."""
     folder, rng = data / "apibench/data", random.Random(f"{api} {split}")
-    pools = {name: list(map(Card.parse, _rows(folder / "api" / each.pool))) for name, each in APIS.items()}
-    for row in (row for file in folder.glob(f"apibench/{api}_{split}.json") for row in _rows(file)):
+    pools = {name: list(map(Card.parse, read_json_lines(folder / "api" / each.pool))) for name, each in APIS.items()}
+    for row in (row for file in folder.glob(f"apibench/{api}_{split}.json") for row in read_json_lines(file)):
         if instruction := _INSTRUCTION.search(row["code"]):
             request, right = f"{instruction[1].strip()} I want to use {APIS[api].title}.", Card.parse(row["api_data"])
             for _ in range(repeats):
@@ -82,7 +81,3 @@ def _with_distractors(right: Card, api: str, pools: dict[str, list[Card]], rng: 
         values = [{"const": card.call, "description": card.description} for card in cards]
         properties[name] = {"description": APIS[name].title, "oneOf": values}
     return Tool.parse({"name": TOOL, "description": "Load a model.", "parameters": {"properties": properties}})
-
-
-def _rows(file: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in read_text(file).split("\n") if line.strip()]
