@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import CheckpointError
 
-GRAPH_FORMAT_VERSION = 1
+GRAPH_FORMAT_VERSION = 2
 GRAPH_FILE = "model.onnx"
 EMBEDDING_FILE = "embeddings.npy"
 

@@ -12,11 +12,7 @@ from tqdm import tqdm
 from ..loading.bases import EMBEDDINGS, GIST_EMBEDDINGS, HEAD, Weights
 from ..loading.checkpoint import Checkpoint
 from .geometry import EMBEDDING_FILE, GRAPH_FILE, Geometry
-
-# Activations are quantised in the same blocks. One scale for a whole row loses accuracy to outliers.
-BLOCK_SIZES = (128, 64, 32, 16)
-_INT8_ARITHMETIC = 4  # MatMulNBits' accuracy_level
-_ROWS_AT_ONCE = 4096
+from .quantization import INPUT_LEVELS, INPUT_ZERO, quantize, rotation
 
 
 def build_graph(checkpoint: Checkpoint, folder: Path) -> None:
@@ -28,23 +24,12 @@ def build_graph(checkpoint: Checkpoint, folder: Path) -> None:
     onnx.save(model, folder / GRAPH_FILE, save_as_external_data=True, location="weights.bin")
 
 
-def quantize(weight: NDArray[Any], block: int) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    """Symmetric 8-bit blocks along each row, stored around 128."""
-    blocks = weight.reshape(len(weight), -1, block)
-    levels, scales = np.empty(blocks.shape, np.uint8), np.empty(blocks.shape[:2], np.float32)
-    for start in range(0, len(weight), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        values = blocks[rows].astype(np.float32)
-        scales[rows] = np.maximum(np.abs(values).max(-1), 1e-12) / 127
-        levels[rows] = np.rint(values / scales[rows, :, None]) + 128
-    return levels, scales
-
-
 class _Graph:
     def __init__(self, geometry: Geometry, weights: Weights) -> None:
         self.geometry, self.weights = geometry, weights
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
+        self._zero = self._constant(np.array(INPUT_ZERO, np.uint8))
 
     def build(self) -> onnx.ModelProto:
         geometry = self.geometry
@@ -124,12 +109,22 @@ class _Graph:
 
     def _linear(self, states: str, names: list[str], multiplier: float = 1) -> str:
         weight = np.concatenate([self.weights.pop(name) for name in names])
-        outputs, inputs = weight.shape
-        block = next(size for size in BLOCK_SIZES if inputs % size == 0)
-        levels, scales = quantize(weight, block)
-        operands = [states, self._constant(levels), self._constant(scales * np.float32(multiplier))]
-        shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": _INT8_ARITHMETIC}
-        return self._node("MatMulNBits", operands, 1, domain="com.microsoft", **shape)[0]
+        levels, scales = quantize(weight)
+        scales *= multiplier / INPUT_LEVELS
+        rows, row_scales = self._quantize_rows(states, weight.shape[1])
+        operands = [rows, self._constant(levels.T), row_scales, self._constant(scales)]
+        return self._node("MatMulIntegerToFloat", [*operands, self._zero], domain="com.microsoft")[0]
+
+    def _quantize_rows(self, states: str, width: int) -> tuple[str, str]:
+        """Each token has a scale of its own, so its result does not depend on what shares its pass."""
+        matrix = rotation(width)
+        (blocks,) = self._node("Reshape", [states, self._constant(np.array([-1, len(matrix)]))])
+        (rotated,) = self._node("MatMul", [blocks, self._constant(matrix)])
+        (rows,) = self._node("Reshape", [rotated, self._constant(np.array([1, -1, width]))])
+        (largest,) = self._node("ReduceMax", [*self._node("Abs", [rows]), self._constant(np.array([-1]))])
+        (scaled,) = self._node("Div", [rows, largest])
+        step = self._constant(np.array(1 / INPUT_LEVELS, np.float32))
+        return self._node("QuantizeLinear", [scaled, step, self._zero])[0], largest
 
     def _constant(self, values: NDArray[Any]) -> str:
         self.constants.append(numpy_helper.from_array(values, f"constant.{len(self.constants)}"))
