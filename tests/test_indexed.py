@@ -151,7 +151,7 @@ def test_an_example_in_a_pack_sees_only_the_prefix_and_itself(base, gists):
     (pack,) = IndexedPacker(renderer_for(vocabulary), recipe).pack([Group([FLIGHT], [CHAT, CHAT])])
     layout = Layout(vocabulary, pack.ids)
     first, second = (thread.tokens[0] for thread in layout.tools())
-    mask = Collator(vocabulary)._mask(pack)
+    mask = Collator(vocabulary)._mask(pack, layout)
     assert not mask[second:, first:second].any()
     assert mask[second:, [token for token in layout.tools()[1].tokens if layout.gates[token] != NONE]].any()
 

@@ -1,6 +1,7 @@
 """Which tokens may come next in a reply: text, calls that fit their schemas, or the end of the turn."""
 
 import warnings
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from .call_scanner import CallScanner
 from .contract import Contract
 from .errors import RequestError
-from .gist_format import CALL, END_CALL
+from .gist_format import CALL, END_CALL, WITHDRAW
 from .grammars import CAN_CONSTRAIN, Grammars
 from .validation import CAN_VALIDATE
 
@@ -18,7 +19,10 @@ Allowed = NDArray[np.bool_]  # [vocabulary]
 
 
 class ReplyConstraint:
-    """reply = text? (<tool_call> name arguments </tool_call> ("\\n" <tool_call> ...)*)? end of turn"""
+    """reply = text? (<tool_call> name arguments </tool_call> ("\\n" <tool_call> ...)*)? end of turn
+
+    Where it is free not to call, the model may withdraw a call at the start of a required value, and go on in text.
+    """
 
     def __init__(self, grammars: Grammars, contract: Contract, *, free: bool = False) -> None:
         """With `free`, any text may stand between a call's tags. An indexed reply is always exactly one call."""
@@ -26,7 +30,8 @@ class ReplyConstraint:
         self._schemas, self._parallel = contract.callable_schemas(), contract.parallel
         self._is_indexed, self._is_free = self._vocabulary.format.is_indexed, free or not CAN_CONSTRAIN
         self._call, self._end_call = self._vocabulary.ids[CALL], self._vocabulary.ids[END_CALL]
-        (self._newline,) = self._vocabulary.text("\n")
+        (self._newline,), (self._withdraw,) = map(self._vocabulary.text, ("\n", WITHDRAW))
+        self._is_optional = contract.mode == "auto"
         if self._schemas and not (CAN_CONSTRAIN and CAN_VALIDATE):
             warnings.warn(
                 "tool calls are unconstrained and may break their schemas; run `pip install llguidance jsonschema`",
@@ -36,7 +41,9 @@ class ReplyConstraint:
         self._text = True  # whether plain text may come next
         self._controls = [self._vocabulary.end_of_turn, *([self._call] if self._schemas else [])]
         self._matcher: Any = None  # while one is set, it decides alone
-        self._scanner: CallScanner | None = None  # while the name is being written
+        self._scanner: CallScanner | None = None  # while a named call is being written
+        self._required: Sequence[str] | None = None  # of its tool, once the name is whole
+        self._may_withdraw = False
         if contract.mode == "required" or (self._is_indexed and self._schemas):
             self._expect(self._call)
 
@@ -50,18 +57,23 @@ class ReplyConstraint:
 
     def forced(self) -> list[int]:
         """The tokens that must come next, which need no logits."""
-        if self._matcher:
-            return list(self._matcher.compute_ff_tokens())
+        if self._may_withdraw:
+            return []
+        if self._matcher:  # only up to the next value, where there may be a choice after all
+            tokens = list(self._matcher.compute_ff_tokens())
+            return tokens[: next((end for end, token in enumerate(tokens, 1) if self._may_end_key(token)), None)]
         return self._controls if len(self._controls) == 1 and not self._text else []
 
     def forced_text(self) -> str:
-        """What must come next, in whichever tokens."""
+        """What must come next if the call goes on, in whichever tokens."""
         return self._matcher.compute_ff_bytes().decode(errors="ignore") if self._matcher else ""
 
     def allowed(self) -> Allowed:
         if self._matcher:
             bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-            return np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
+            allowed = np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
+            allowed[self._withdraw] |= self._may_withdraw
+            return allowed
         allowed = np.full(self._vocabulary.size, self._text)
         allowed[list(self._vocabulary.controls)] = False
         allowed[self._controls] = True
@@ -70,11 +82,16 @@ class ReplyConstraint:
     def admits(self, token: int) -> bool:
         """Far cheaper than `allowed`."""
         if self._matcher:
-            return bool(self._matcher.validate_tokens([token]))
+            return self.withdraws(token) or bool(self._matcher.validate_tokens([token]))
         return token in self._controls or (self._text and token not in self._vocabulary.controls)
 
+    def withdraws(self, token: int) -> bool:
+        return self._may_withdraw and token == self._withdraw
+
     def accept(self, token: int) -> None:
-        if self._matcher:
+        if self.withdraws(token):
+            self._expect(self._vocabulary.end_of_turn, text=True)
+        elif self._matcher:
             self._match(token)
         elif token == self._call:
             self._open_call()
@@ -97,12 +114,19 @@ class ReplyConstraint:
             raise RequestError(f"the call cannot go on under its schema: {self._matcher.get_error().splitlines()[0]}")
         if self._scanner:
             self._scanner.feed(self._vocabulary.bytes_of(token))
+            at_value = self._is_optional and self._may_end_key(token) and not self._scanner.in_string
+            self._may_withdraw = at_value and any(self._scanner.path[1:] == (name,) for name in self._required or ())
         if not self._matcher.is_stopped():
             return
-        if self._scanner:
-            self._matcher, self._scanner = self._grammars.arguments(self._schemas[str(self._scanner.tool)]), None
+        if self._scanner and self._required is None:
+            schema = self._schemas[str(self._scanner.tool)]
+            self._matcher, self._required = self._grammars.arguments(schema), schema.get("required", [])
         else:
             self._expect(self._end_call)
 
+    def _may_end_key(self, token: int) -> bool:
+        return self._vocabulary.bytes_of(token).endswith(b":")
+
     def _expect(self, *controls: int, text: bool = False) -> None:
-        self._matcher, self._controls, self._text = None, list(controls), text
+        self._controls, self._text = list(controls), text
+        self._matcher, self._scanner, self._required, self._may_withdraw = None, None, None, False

@@ -1,6 +1,6 @@
 """The decoding loop that both backends share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ from .backend import Logits
 from .constraint import ReplyConstraint
 from .contract import Contract
 from .encoding import Encoder, Usage
-from .gist_format import Marker
+from .gist_format import CALL, END_CALL, Marker
 from .grammars import Grammars
 from .layout import Layout
 from .lookahead import Lookahead
+from .vocabulary import Vocabulary
 
 Choose = Callable[[Logits], int]  # from logits in which forbidden tokens are -inf
 
@@ -20,6 +21,7 @@ Choose = Callable[[Logits], int]  # from logits in which forbidden tokens are -i
 class Token(NamedTuple):
     id: int
     probability: float = 1.0  # the model's own, before the grammar ruled anything out; 1 for a forced token
+    withdraws: bool = False  # gives up the call that is being written
 
 
 def greedy(logits: Logits) -> int:
@@ -63,7 +65,7 @@ def decode(
             np.copyto(allowed[: vocabulary.size], logits[: vocabulary.size], where=constraint.allowed())
             chosen = choose(allowed)
             weights = np.exp(logits - logits.max())
-            tokens = [Token(chosen, float(weights[chosen] / weights.sum()))]
+            tokens = [Token(chosen, float(weights[chosen] / weights.sum()), constraint.withdraws(chosen))]
         for token in tokens:
             usage.output_tokens += 1
             yield token
@@ -71,3 +73,16 @@ def decode(
                 return
             constraint.accept(token.id)
             layout.extend([token.id])
+
+
+def without_withdrawn(tokens: Iterable[Token], vocabulary: Vocabulary) -> Iterator[Token]:
+    """Hold each call back until it closes, so that no reader ever meets one that the model gave up."""
+    held: list[Token] = []
+    for token in tokens:
+        held.append(token)
+        if token.withdraws:
+            held.clear()
+        elif held[0].id != vocabulary.ids[CALL] or token.id == vocabulary.ids[END_CALL]:
+            yield from held
+            held.clear()
+    yield from held

@@ -1,6 +1,7 @@
 """hdgist's decoding loop under transformers' `generate`: its logits processors, stopping criteria and streamers."""
 
-from functools import partial
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from transformers.generation import GenerateDecoderOnlyOutput
 
 from .backend import Logits
-from .decoding import decode
+from .decoding import Token, decode, without_withdrawn
 from .encoding import Encoder, Usage
 from .errors import RequestError
 from .files import cache_folder
@@ -42,20 +43,26 @@ class Generation:
             raise RequestError(f"generate has no {asked[0]}; pass the finished sequence to forward instead")
         encoder, sequences = self._current_encoder(model), input_ids
 
-        def choose(row: int, logits: Logits) -> int:
-            scores = process(sequences[row : row + 1], torch.from_numpy(logits).to(sequences.device)[None])[0]
-            if not scores.isfinite().any():  # a processor such as min_new_tokens must not break the grammar
-                return int(logits.argmax())
-            return int(scores.softmax(-1).multinomial(1) if config.do_sample else scores.argmax())
-
-        writers = {}
-        for row, ids in enumerate(input_ids):
+        def write(row: int) -> Iterator[Token]:
+            ids = input_ids[row]
             layout = Layout(self._vocabulary, (ids if present is None else ids[present[row].bool()]).tolist())
-            writers[row] = decode(encoder, self._grammars, layout, layout.contract(), partial(choose, row), Usage())
+            start = len(layout)
+
+            def choose(logits: Logits) -> int:
+                written = torch.cat([ids, ids.new_tensor(layout.ids[start:])])
+                scores = process(written[None], torch.from_numpy(logits).to(ids.device)[None])[0]
+                if not scores.isfinite().any():  # a processor such as min_new_tokens must not break the grammar
+                    return int(logits.argmax())
+                return int(scores.softmax(-1).multinomial(1) if config.do_sample else scores.argmax())
+
+            tokens = decode(encoder, self._grammars, layout, layout.contract(), choose, Usage())
+            return without_withdrawn(islice(tokens, config.max_length - len(ids)), self._vocabulary)
+
+        writers = {row: write(row) for row in range(len(input_ids))}
         end = self._vocabulary.end_of_turn
         padding = end if config.pad_token_id is None else config.pad_token_id
         while writers:
-            tokens = [next(writers[row]).id if row in writers else padding for row in range(len(input_ids))]
+            tokens = [next(writers[row], Token(end)).id if row in writers else padding for row in range(len(input_ids))]
             sequences = torch.cat([sequences, sequences.new_tensor(tokens)[:, None]], dim=1)
             if streamer is not None:
                 streamer.put(torch.tensor(tokens))

@@ -35,6 +35,8 @@ LEARNED = (*GISTS, Marker.RECONSTRUCT)
 # Granite's own call syntax. A base that lacks these tokens has them added.
 CALL, END_CALL, RESULT, END_RESULT = "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
 
+WITHDRAW = "?"  # in place of a required value: the model gives the call up, and says why
+
 # The base heeds the call syntax only when it stands near the conversation, so that part comes after the tools.
 SYSTEM_PREFIX = (
     f"You are an assistant with these tools.\n<tools>\n{Marker.TOOL_GAP}\n</tools>\n\n"

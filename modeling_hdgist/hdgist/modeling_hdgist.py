@@ -95,17 +95,20 @@ class HDGistForCausalLM(PreTrainedModel, GenerationMixin):
         labels: Tensor | None = None,
         logits_to_keep: int | Tensor = 0,
         candidates: Tensor | None = None,
+        position_shifts: Tensor | None = None,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         """One masked pass, with no cache. A token that is not run gets the logits of the last one that was.
 
         With `candidates`, the logits have a column for each of those token ids, and for no other.
+        `position_shifts` moves each token that is run, so that short conversations can rehearse long ones.
         """
         for name in ("inputs_embeds", "position_ids", "past_key_values", "cache"):
             if kwargs.pop(name, None) is not None:
                 raise RequestError(f"forward derives masks and positions from whole input_ids, and takes no {name}")
         present = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         sources, positions, visible = self._lay_out(input_ids, present)
+        positions = positions if position_shifts is None else positions + position_shifts.to(positions.device)
         decoded = self.decode(input_ids.gather(1, sources.clamp(min=0)), positions, visible, **kwargs)
 
         is_run = torch.zeros_like(input_ids).scatter_add_(1, sources.clamp(min=0), (sources >= 0).long())

@@ -12,10 +12,11 @@ import json
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from .contract import Contract
 from .errors import ToolError
-from .gist_format import CALL, END_CALL, END_RESULT, RESULT, Marker
+from .gist_format import CALL, END_CALL, END_RESULT, RESULT, WITHDRAW, Marker
 from .messages import Call, Turn, check_length
 from .outline import Entry, outline
 from .tools import Tool
@@ -70,6 +71,15 @@ class Renderer:
         ]
         return [*self._body(turn.text, calls), self.vocabulary.end_of_turn]
 
+    def withdrawal(self, call: Call, tool: Tool) -> list[int]:
+        """A call up to the first required argument that it lacks, where the model gives it up."""
+        root = outline(tool)
+        lacking = next(name for name, entry in root.properties.items() if entry.required and name not in call.arguments)
+        given = takewhile(lambda name: name != lacking, root.properties)
+        arguments = {name: call.arguments[name] for name in given if name in call.arguments} | {lacking: 0}
+        written = _call_text(Call(call.name, root.in_call_order(arguments))).removesuffix(" 0}}")
+        return [self._ids[CALL], *self._text(f"\n{written}"), *self._text(WITHDRAW)]
+
     def reconstruction(self, path: Sequence[Entry]) -> tuple[list[int], list[int]]:
         """The cue that names a tool or one of its arguments, and the documentation to write back from its gists."""
         cue = [self._ids[Marker.RECONSTRUCT]]
@@ -102,8 +112,7 @@ class Renderer:
     def _body(self, text: str, calls: Sequence[Call]) -> list[int]:
         ids = self._text(text)
         for call in calls:
-            written = json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False, default=str)
-            ids += [*self._text("\n" if ids else ""), self._ids[CALL], *self._text(f"\n{written}\n")]
+            ids += [*self._text("\n" if ids else ""), self._ids[CALL], *self._text(f"\n{_call_text(call)}\n")]
             ids.append(self._ids[END_CALL])
         return ids
 
@@ -163,6 +172,10 @@ class Renderer:
         for part in range(parts):
             ids += [*tokens[part * len(tokens) // parts : (part + 1) * len(tokens) // parts], self._ids[gist]]
         return [*ids[:-1], *before_last, ids[-1]]
+
+
+def _call_text(call: Call) -> str:
+    return json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False, default=str)
 
 
 def _keep_only_examples(entry: Entry) -> None:

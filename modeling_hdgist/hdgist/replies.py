@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NoReturn
 
 from .call_scanner import CallScanner
-from .decoding import Token
+from .decoding import Token, without_withdrawn
 from .encoding import Usage
 from .gist_format import CALL, END_CALL
 from .index import Index
@@ -83,8 +83,8 @@ class ReplyReader:
         return self.reply
 
     def pieces(self, tokens: Iterable[Token]) -> Iterator[Piece]:
-        remaining, vocabulary, reply = iter(tokens), self._vocabulary, self.reply
-        previous = None
+        vocabulary, reply = self._vocabulary, self.reply
+        remaining, previous = without_withdrawn(tokens, vocabulary), None
         for token in remaining:
             if token.id == vocabulary.ids[CALL]:
                 # After a call, it is the line feed that chooses to make another.

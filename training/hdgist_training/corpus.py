@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hdgist.contract import Contract
-from hdgist.messages import Turn, parse_messages
+from hdgist.errors import RequestError
+from hdgist.messages import Call, Turn, parse_messages
 from hdgist.rendering import Renderer
 from hdgist.tools import Tool
 from hdgist.validation import call_problem
@@ -44,15 +45,30 @@ class Step:
     turn: Turn
     learned: bool  # OpenAI's `"weight": 0` makes an assistant message context only
     partial: bool  # `"partial": true`: the call so far, which is learned and then left out of the history
+    withdrawn: Call | None = None  # `"withdrawn_call"`: begun before the text, and given up for want of a value
 
 
 def steps_of(conversation: Conversation) -> list[Step]:
     turns = parse_messages(conversation)
     spoken = [message for message in conversation if message["role"] != "tool"]
     return [
-        Step(turn, turn.role == "assistant" and message.get("weight", 1) != 0, bool(message.get("partial")))
+        Step(
+            turn,
+            learned=turn.role == "assistant" and message.get("weight", 1) != 0,
+            partial=bool(message.get("partial")),
+            withdrawn=_withdrawn_call(message),
+        )
         for turn, message in zip(turns, spoken, strict=True)
     ]
+
+
+def _withdrawn_call(message: Message) -> Call | None:
+    match message.get("withdrawn_call"):
+        case None:
+            return None
+        case {"name": str(name), "arguments": dict(arguments)} if not message.get("tool_calls"):
+            return Call(name, arguments)
+    raise RequestError("withdrawn_call needs a name and an object of arguments, in a message without tool_calls")
 
 
 def problems_of(conversation: Conversation, tools: list[Tool]) -> list[str]:
@@ -61,6 +77,8 @@ def problems_of(conversation: Conversation, tools: list[Tool]) -> list[str]:
     for step in steps_of(conversation):
         schemas = Contract(tuple(tools), partial=step.partial).callable_schemas()
         problems += [call_problem(call, schemas) for call in step.turn.calls if step.learned]
+        if (call := step.withdrawn) and set(schemas.get(call.name, {}).get("required", [])) <= call.arguments.keys():
+            problems.append(f"the withdrawn call of {call.name!r} lacks no required argument of a listed tool")
     return [problem for problem in problems if problem]
 
 

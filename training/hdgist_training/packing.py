@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hdgist.gist_format import CALL, Marker
+from hdgist.messages import Call, Turn
 from hdgist.outline import outline
 from hdgist.rendering import Renderer
 from hdgist.tools import Tool
@@ -99,12 +100,15 @@ class Packer:
     def _add_conversation(self, pack: Pack, steps: list[Step], tools: list[Tool], everything: list[str]) -> None:
         """Each learned turn comes twice: live, where it sees tools, then as the history of later turns."""
         own = [tool.name for tool in tools]
-        called = [name for name in own if any(call.name == name for step in steps for call in step.turn.calls)]
+        begun = [call.name for step in steps for call in (*step.turn.calls, step.withdrawn) if call]
+        called = [name for name in own if name in begun]
         (view,) = self.rng.choices([called or own, own, everything], VIEW_SHARES)
         pack.add([self.vocabulary.ids[Marker.CONVERSATION]] if tools else [])
         learned = [index for index, step in enumerate(steps) if step.learned]
         for index, step in enumerate(steps[: max(learned, default=-1) + 1]):
-            if step.learned:
+            if step.learned and step.withdrawn:
+                self._add_withdrawal(pack, step.withdrawn, step.turn, tools, view)
+            elif step.learned:
                 self._add_reply(pack, step, tools, view)
             if index == learned[0] and step.turn.calls and not (step.partial or step.turn.text):
                 self._rehearse_decision(pack, step, tools, called, everything)
@@ -118,8 +122,18 @@ class Packer:
         pack.add(reply[:1], 0 if step.partial else 1)  # whether to call; a partial call is forced, not chosen
         pack.add(reply[1:text_end], self.recipe.text_weight)  # wording is free, and its loss would drown the calls'
         pack.add(reply[max(1, text_end) :], 1)
-        for name in self._names(reply, step):
+        for name in self._names(reply, step.turn.calls):
             pack.weights[name.start - len(reply) : name.stop - len(reply)] = [self.recipe.choice_weight] * len(name)
+
+    def _add_withdrawal(self, pack: Pack, call: Call, turn: Turn, tools: list[Tool], view: list[str]) -> None:
+        """The arguments have no loss: the grammar forces the lacking key, which a partial call must learn to skip."""
+        begun = self.renderer.withdrawal(call, next(tool for tool in tools if tool.name == call.name))
+        (name,) = self._names(begun, [call])
+        self._open_reply(pack, view)
+        pack.add(begun[: name.stop], 1)
+        pack.add(begun[name.stop : -1])
+        pack.add(begun[-1:], self.recipe.choice_weight)
+        pack.add(self.renderer.reply(turn, tools), self.recipe.text_weight)
 
     def _rehearse_decision(
         self, pack: Pack, step: Step, tools: list[Tool], called: list[str], everything: list[str]
@@ -128,7 +142,7 @@ class Packer:
         if self.rng.random() >= self.recipe.decisions:
             return
         reply = self.renderer.reply(step.turn, tools)
-        name = self._names(reply, step)[0]
+        name = self._names(reply, step.turn.calls)[0]
         self._open_reply(pack, everything)
         pack.add(reply[:1], self.recipe.choice_weight)
         pack.add(reply[1 : name.start])
@@ -141,11 +155,11 @@ class Packer:
             pack.add(self.vocabulary.text(REFUSAL_OPENING), self.recipe.choice_weight)
             pack.add([self.vocabulary.end_of_turn])
 
-    def _names(self, reply: list[int], step: Step) -> list[range]:
+    def _names(self, reply: list[int], calls: Sequence[Call]) -> list[range]:
         """Where each call names its tool, with the closing quote, which tells a name from a longer one."""
         lead = 1 + len(self.vocabulary.text(CALL_OPENING))
         starts = [index + lead for index, token in enumerate(reply) if token == self.vocabulary.ids[CALL]]
-        lengths = [len(self.vocabulary.text(call.name)) + 1 for call in step.turn.calls]
+        lengths = [len(self.vocabulary.text(call.name)) + 1 for call in calls]
         return [range(start, start + length) for start, length in zip(starts, lengths, strict=True)]
 
     def _open_reply(self, pack: Pack, view: list[str]) -> None:

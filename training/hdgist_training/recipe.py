@@ -80,6 +80,7 @@ class Recipe(_Strict):
     scramble_arguments: Share = 0.35
     scramble_names: Share = 0.1
     decisions: Share = 1
+    distant: Share = 0
     reconstruction: Share = 0.3
     reconstruction_weight: Share = 0.15
     text_weight: Share = 0.25

@@ -77,7 +77,7 @@ def train(
         model=model,
         args=arguments,
         train_dataset=packs,
-        data_collator=Collator(checkpoint.vocabulary, recipe.common_tokens),
+        data_collator=Collator(checkpoint.vocabulary, recipe.common_tokens, recipe.distant),
         callbacks=[stop_early],
         gist_learning_rate=recipe.gist_learning_rate,
     )

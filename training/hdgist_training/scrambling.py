@@ -42,7 +42,8 @@ def scramble(tool: Tool, rng: random.Random, *, name: bool, arguments: bool) -> 
 
 def rename_calls(step: Step, renamings: dict[str, Renaming]) -> Step:
     calls = [renamings[call.name].apply(call) if call.name in renamings else call for call in step.turn.calls]
-    return replace(step, turn=replace(step.turn, calls=calls))
+    withdrawn = step.withdrawn and renamings[step.withdrawn.name].apply(step.withdrawn)
+    return replace(step, turn=replace(step.turn, calls=calls), withdrawn=withdrawn)
 
 
 def _meaningless(count: int, rng: random.Random) -> list[str]:

@@ -1,5 +1,6 @@
 """transformers' Trainer over packs, with a weighted loss, a rate of its own for the gists, and limits."""
 
+import random
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -18,11 +19,14 @@ from .block_attention import key_blocks
 from .packing import Pack
 from .saved_state import PickleFreeTrainer
 
+FARTHEST = 8000  # positions between the tools and a distant conversation
+
 
 @dataclass
 class Collator:
     vocabulary: Vocabulary
     common_tokens: int | None = None
+    distant: float = 0  # the share of conversations that stand as if after a long system prompt
 
     def __call__(self, packs: list[Pack]) -> dict[str, Any]:
         def padded(rows: Any) -> Tensor:
@@ -41,11 +45,22 @@ class Collator:
         if self.common_tokens:  # a byte-pair vocabulary is in order of frequency
             batch["candidates"] = torch.cat([torch.arange(self.common_tokens), ids.flatten()]).unique()
             batch["target_ids"] = torch.searchsorted(batch["candidates"], batch["target_ids"])
-        return batch | {"blocks": key_blocks([self._mask(pack) for pack in packs])}
+        layouts = [Layout(self.vocabulary, pack.ids) for pack in packs]
+        if self.distant:
+            batch["position_shifts"] = padded(map(self._shifts, layouts))
+        return batch | {"blocks": key_blocks(list(map(self._mask, packs, layouts)))}
 
-    def _mask(self, pack: Pack) -> Tensor:
+    def _shifts(self, layout: Layout) -> list[int]:
+        rng = random.Random(str(layout.ids))  # the same in every process, and after a resume
+        shifts = {
+            index: int(FARTHEST * rng.random() ** 2)
+            for index, thread in enumerate(layout.threads)
+            if thread.kind is Marker.CONVERSATION and rng.random() < self.distant
+        }
+        return [shifts.get(index) or shifts.get(layout.threads[index].continues, 0) for index in layout.thread_of]
+
+    def _mask(self, pack: Pack, layout: Layout) -> Tensor:
         """The layout's mask, less the tools that are out of each reply's view."""
-        layout = Layout(self.vocabulary, pack.ids)
         mask = layout.mask()
         if not pack.views:
             return torch.from_numpy(mask)

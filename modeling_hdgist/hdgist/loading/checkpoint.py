@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
@@ -192,6 +191,8 @@ def _reading(file: Path) -> Iterator[None]:
 
 
 def _load(file: Path) -> Weights:
+    import ml_dtypes  # noqa: F401  (teaches numpy bfloat16; slow to import, and a cached graph needs no weights)
+
     with _reading(file):
         return load_file(file)
 

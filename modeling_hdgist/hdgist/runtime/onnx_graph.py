@@ -38,11 +38,14 @@ class _Graph:
             layer = f"model.layers.{index}"
             normed, residual = self._add_and_norm(residual, change, f"{layer}.input_layernorm")
             change = self._attention(normed, f"{layer}.self_attn", index)
+            if index == geometry.layers - 1:  # every key and value is made by now
+                residual, change = (
+                    self._node("Gather", [each, "predicting"], axis=1)[0] for each in (residual, change)
+                )
             normed, residual = self._add_and_norm(residual, change, f"{layer}.post_attention_layernorm")
             change = self._mlp(normed, f"{layer}.mlp")
         normed, _ = self._add_and_norm(residual, change, "model.norm")
-        (predicting,) = self._node("Gather", [normed, "predicting"], axis=1)
-        logits = self._linear(predicting, [HEAD if HEAD in self.weights else EMBEDDINGS], 1 / geometry.logits_scaling)
+        logits = self._linear(normed, [HEAD if HEAD in self.weights else EMBEDDINGS], 1 / geometry.logits_scaling)
         self.nodes.append(helper.make_node("Identity", [logits], ["logits"]))
 
         real, value = TensorProto.FLOAT, helper.make_tensor_value_info

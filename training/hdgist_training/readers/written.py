@@ -29,6 +29,11 @@ def _conversation(dialogue: list[dict[str, Any]]) -> Conversation:
         ((kind, content),) = turn.items()
         if kind == "calls":
             messages.append(calls_message(content))
+        elif kind == "asks":
+            name, given, text = content
+            messages.append(
+                {"role": "assistant", "content": text, "withdrawn_call": {"name": name, "arguments": given}}
+            )
         elif kind == "results":
             messages += [{"role": "tool", "content": result} for result in content]
         else:
