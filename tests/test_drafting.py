@@ -67,3 +67,15 @@ def test_a_copied_value_costs_one_pass(write, renderer):
     assert_same(drafted, plain)
     assert [token.id for token in drafted] == reply
     assert usage.passes <= 4 and plain_usage.passes > 12
+
+
+def test_the_first_tool_is_the_guess_of_the_name(write, renderer):
+    tools = parse_tools([tool("alpha_one"), tool("alpha_two"), tool("beta")])
+
+    def passes(name):
+        reply, usage = renderer.reply(Turn("assistant", "", [Call(name, {})]), tools), Usage()
+        write("Go", tools, lambda _: reply[usage.output_tokens], True, usage)
+        return usage.passes
+
+    passes("beta")  # compresses the tools
+    assert passes("alpha_one") < passes("alpha_two")

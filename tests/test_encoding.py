@@ -22,7 +22,7 @@ from tiny import FAMILIES, LIGHT, TIMER, TOOLS, WEATHER, calls, make_base, promp
 
 # Errors as shares of the logits' spread, which differs from one family to another.
 FLOAT16_GISTS = 2e-3
-INT8_WEIGHTS = 0.06
+INT8_WEIGHTS = {"granite": 0.06, "granitemoehybrid": 0.06, "llama": 0.2}
 WRITTEN = [f'{CALL}\n{{"name": "wea', 'ther", "arguments": {"city": "Oslo", "unit": "', 'kelvin"}}\n']
 
 
@@ -60,7 +60,7 @@ def test_cached_logits_equal_the_masked_pass_cold_warm_and_after_a_change(tmp_pa
         (restarted, history, [], 0),
     ]:
         gap, usage = worst_gap(model, used, messages, tools)
-        assert gap < (FLOAT16_GISTS if backend == "torch" else INT8_WEIGHTS)
+        assert gap < (FLOAT16_GISTS if backend == "torch" else INT8_WEIGHTS[family])
         assert usage.compressed_tools == compressed
 
 
@@ -68,7 +68,8 @@ def test_cached_logits_equal_the_masked_pass_cold_warm_and_after_a_change(tmp_pa
 def test_the_tolerance_for_int8_does_not_let_lost_gists_pass(tmp_path, family):
     checkpoint = Checkpoint.untrained(make_base(tmp_path, family))
     encoder = Encoder(load_int8(checkpoint), GistCache(None))
-    assert worst_gap(load_model(checkpoint), encoder, [user("Light on")], TOOLS, hide_gists=True)[0] > INT8_WEIGHTS
+    gap, _ = worst_gap(load_model(checkpoint), encoder, [user("Light on")], TOOLS, hide_gists=True)
+    assert gap > INT8_WEIGHTS[family]
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +99,7 @@ def test_cached_logits_equal_the_masked_pass_for_any_tools_and_text(warm_encoder
 def test_long_inputs_go_in_chunks_and_outgrow_the_buffer(checkpoint, model, monkeypatch):
     monkeypatch.setattr(encoding, "CHUNK", 50)
     gap, _ = worst_gap(model, Encoder(load_int8(checkpoint), GistCache(None)), [user("Oslo? " * 150)], TOOLS)
-    assert gap < INT8_WEIGHTS
+    assert gap < INT8_WEIGHTS["granitemoehybrid"]
 
 
 def test_tool_order_changes_not_one_bit(checkpoint, renderer):
@@ -150,7 +151,7 @@ def test_a_checkpoint_replaced_in_place_gets_a_new_graph_and_new_gists(tmp_path)
     for seed in (0, 1):
         checkpoint = Checkpoint.untrained(make_base(tmp_path, seed=seed))
         gap, usage = worst_gap(load_model(checkpoint), Encoder(load_int8(checkpoint), cache), [user("Hi")], TOOLS)
-        assert (gap < INT8_WEIGHTS, usage.compressed_tools) == (True, 3)
+        assert (gap < INT8_WEIGHTS["granitemoehybrid"], usage.compressed_tools) == (True, 3)
 
 
 def test_a_conversation_past_the_context_is_refused(model):

@@ -124,3 +124,9 @@ def test_the_response_template_reads_a_reply_as_parse_response_does(tokenizer):
 def test_what_generate_cannot_do_is_refused(model, tokenizer, options):
     with pytest.raises(HDGistError, match=r"beam_search|output_scores"):
         model.generate(**inputs_for(tokenizer, [user("Hi")]), max_new_tokens=2, **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*max_length")
+def test_generate_needs_no_length_limit(model, tokenizer):
+    inputs = inputs_for(tokenizer, [user("Hi")], tool_choice="none")
+    assert model.generate(**inputs).shape[1] > inputs["input_ids"].shape[1]

@@ -64,6 +64,16 @@ def test_a_packed_reply_gets_the_logits_that_it_gets_at_inference_with_the_tools
     torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=0)
 
 
+def test_a_distant_conversation_moves_with_its_replies_and_away_from_the_tools(model, renderer):
+    (pack,) = Packer(renderer, PLAIN).pack([Group(parse_tools(TOOLS), [CHAT])])
+    batch, layout = Collator(renderer.vocabulary, distant=1)([pack]), Layout(renderer.vocabulary, pack.ids)
+    shifts, start = batch["position_shifts"], layout.tools()[-1].tokens[-1] + 1
+    assert shifts[0, :start].unique().tolist() == [0]
+    assert len(shifts[0, start:].unique()) == 1 and shifts[0, -1] > 0
+    near, far = (model(batch["input_ids"], position_shifts=each).logits[0, -1] for each in (None, shifts))
+    assert not torch.allclose(near, far, atol=1e-3)
+
+
 def test_a_rehearsed_decision_calls_exactly_when_its_tool_is_in_view(renderer, vocabulary):
     recipe = PLAIN.model_copy(update={"decisions": 1})
     (pack,) = Packer(renderer, recipe).pack([Group(parse_tools(TOOLS), [CHAT[:2]] * 12)])

@@ -18,9 +18,9 @@ NESTED = {"type": "object", "properties": {"to": {"type": "string"}}, "required"
 SEND = tool("send", "", ["to", "how", "body"], to={"type": "string"}, how={"enum": ["a", "b"]}, body=NESTED, cc={})
 
 
-def keys_that_may_withdraw(vocabulary, renderer, **options):
+def keys_that_may_withdraw(vocabulary, renderer, free=False, **options):
     contract = Contract.parse([SEND], **options)
-    constraint, (withdraw,) = ReplyConstraint(Grammars(vocabulary), contract), vocabulary.text(WITHDRAW)
+    constraint, (withdraw,) = ReplyConstraint(Grammars(vocabulary), contract, free=free), vocabulary.text(WITHDRAW)
     call = Call("send", {"to": 'x": y', "how": "a", "body": {"to": "z"}, "cc": 1})
     reply, places = renderer.reply(Turn("assistant", "", [call]), contract.tools), []
     for place, token in enumerate(reply):
@@ -33,6 +33,7 @@ def keys_that_may_withdraw(vocabulary, renderer, **options):
 
 def test_only_at_a_required_argument_of_a_call_that_was_not_demanded(vocabulary, renderer):
     assert keys_that_may_withdraw(vocabulary, renderer) == ["to", "how", "body"]
+    assert keys_that_may_withdraw(vocabulary, renderer, free=True) == ["to", "how", "body"]
     assert keys_that_may_withdraw(vocabulary, renderer, tool_choice="send") == []
     assert keys_that_may_withdraw(vocabulary, renderer, partial=True) == []
 

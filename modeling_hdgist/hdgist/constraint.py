@@ -1,7 +1,6 @@
 """Which tokens may come next in a reply: text, calls that fit their schemas, or the end of the turn."""
 
 import warnings
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, Self
 
@@ -42,8 +41,7 @@ class ReplyConstraint:
         self._controls = [self._vocabulary.end_of_turn, *([self._call] if self._schemas else [])]
         self._matcher: Any = None  # while one is set, it decides alone
         self._scanner: CallScanner | None = None  # while a named call is being written
-        self._required: Sequence[str] | None = None  # of its tool, once the name is whole
-        self._may_withdraw = False
+        self._is_naming = self._may_withdraw = False
         if contract.mode == "required" or (self._is_indexed and self._schemas):
             self._expect(self._call)
 
@@ -90,8 +88,11 @@ class ReplyConstraint:
 
     def accept(self, token: int) -> None:
         if self.withdraws(token):
-            self._expect(self._vocabulary.end_of_turn, text=True)
-        elif self._matcher:
+            return self._expect(self._vocabulary.end_of_turn, text=True)
+        if self._scanner:
+            self._scanner.feed(self._vocabulary.bytes_of(token))
+            self._may_withdraw = self._is_optional and self._may_end_key(token) and self._is_at_required(self._scanner)
+        if self._matcher:
             self._match(token)
         elif token == self._call:
             self._open_call()
@@ -107,26 +108,26 @@ class ReplyConstraint:
         elif self._is_indexed:
             self._matcher = self._grammars.indexed(*next(iter(self._schemas.items())))
         else:
-            self._matcher, self._scanner = self._grammars.names(list(self._schemas)), CallScanner()
+            self._matcher, self._is_naming = self._grammars.names(list(self._schemas)), True
+        self._scanner = None if self._is_indexed else CallScanner()
 
     def _match(self, token: int) -> None:
         if not self._matcher.consume_token(token):
             raise RequestError(f"the call cannot go on under its schema: {self._matcher.get_error().splitlines()[0]}")
-        if self._scanner:
-            self._scanner.feed(self._vocabulary.bytes_of(token))
-            at_value = self._is_optional and self._may_end_key(token) and not self._scanner.in_string
-            self._may_withdraw = at_value and any(self._scanner.path[1:] == (name,) for name in self._required or ())
         if not self._matcher.is_stopped():
             return
-        if self._scanner and self._required is None:
-            schema = self._schemas[str(self._scanner.tool)]
-            self._matcher, self._required = self._grammars.arguments(schema), schema.get("required", [])
+        if self._scanner and self._is_naming:
+            self._matcher, self._is_naming = self._grammars.arguments(self._schemas[str(self._scanner.tool)]), False
         else:
             self._expect(self._end_call)
 
     def _may_end_key(self, token: int) -> bool:
         return self._vocabulary.bytes_of(token).endswith(b":")
 
+    def _is_at_required(self, scanner: CallScanner) -> bool:
+        required = self._schemas.get(str(scanner.tool), {}).get("required", [])
+        return not scanner.in_string and any(scanner.path[1:] == (name,) for name in required)
+
     def _expect(self, *controls: int, text: bool = False) -> None:
         self._controls, self._text = list(controls), text
-        self._matcher, self._scanner, self._required, self._may_withdraw = None, None, None, False
+        self._matcher, self._scanner, self._may_withdraw = None, None, False

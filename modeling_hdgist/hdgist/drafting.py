@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from .constraint import ReplyConstraint
 from .gist_format import CALL, END_RESULT
-from .layout import Layout
+from .layout import ROOT, Layout
 
 MOST_GUESSES = 12  # tokens, besides those that they force
 WORDS_OF_A_NAME = 2  # a value of more words is taken for a quotation, and copied further
@@ -64,6 +64,9 @@ class Drafter:
             yield text(forced)
         elif call.tool is not None:
             yield from map(text, self._endings(call.string))
+        elif call.string is not None:  # a shortlist puts its best match first
+            begun, names = call.string.decode(errors="replace"), self._layout.scopes[ROOT].children
+            yield from (text(f'{name.removeprefix(begun)}",') for name in names if name.startswith(begun))
 
     def _endings(self, string: bytearray | None) -> list[str]:
         """Ways to finish the value that is being written, the likeliest first."""

@@ -1,10 +1,5 @@
-"""The frozen projections in int8, forward and backward, for x86 CPUs that have no bfloat16.
+"""The frozen projections in int8, forward and backward, for x86 CPUs that have no bfloat16."""
 
-A row shares one scale, so an outlier would round its neighbours to zero. Both operands are therefore rotated first by
-a block Hadamard matrix, which spreads outliers and cancels in the product.
-"""
-
-import math
 from typing import Any
 
 import torch
@@ -12,11 +7,9 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from hdgist.errors import HDGistError
+from hdgist.runtime.quantization import INPUT_LEVELS, INPUT_ZERO, WEIGHT_LEVELS, rotation
 
-ROTATED_BLOCK = 64
-INPUT_LEVELS, INPUT_ZERO = 127, 128  # unsigned inputs have the quickest kernels
-# Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
-WEIGHT_LEVELS = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
+_WEIGHT_LEVELS = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else WEIGHT_LEVELS
 
 
 def use_int8_projections(model: nn.Module) -> None:
@@ -43,8 +36,8 @@ class _Product:
     """`inputs @ weight.T`."""
 
     def __init__(self, weight: Tensor) -> None:
-        self.rotation = _hadamard(math.gcd(ROTATED_BLOCK, weight.shape[1]))
-        levels, scales = _quantize(weight.detach(), self.rotation, WEIGHT_LEVELS)
+        self.rotation = torch.from_numpy(rotation(weight.shape[1]))
+        levels, scales = _quantize(weight.detach(), self.rotation, _WEIGHT_LEVELS)
         self.packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
         self.scales = scales.flatten()
 
@@ -78,14 +71,7 @@ class _FrozenLinear(torch.autograd.Function):
         return context.transposed.forward(gradient), None, None
 
 
-def _quantize(rows: Tensor, rotation: Tensor, top_level: int) -> tuple[Tensor, Tensor]:
-    rotated = (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
+def _quantize(rows: Tensor, matrix: Tensor, top_level: int) -> tuple[Tensor, Tensor]:
+    rotated = (rows.reshape(-1, len(matrix)) @ matrix).view(rows.shape)
     scales = rotated.abs().amax(1, keepdim=True).clamp(min=1e-30) / top_level
     return (rotated * scales.reciprocal()).round(), scales
-
-
-def _hadamard(size: int) -> Tensor:
-    matrix = torch.ones(1, 1)
-    while len(matrix) < size:
-        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    return matrix / math.sqrt(size)
