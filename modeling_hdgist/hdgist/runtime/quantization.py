@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 4096
 
 def rotation(width: int) -> NDArray[np.float32]:
     """The orthogonal matrix for each block of a row that is so wide."""
-    matrix = np.ones((1, 1))
+    matrix: NDArray[Any] = np.ones((1, 1))
     while len(matrix) < math.gcd(ROTATED_BLOCK, width):
         matrix = np.kron([[1, 1], [1, -1]], matrix)
     return (matrix / math.sqrt(len(matrix))).astype(np.float32)
