@@ -16,7 +16,7 @@ from hdgist.grammars import Grammars
 from hdgist.layout import Layout
 from hdgist.rendering import Renderer
 from hdgist.runtime.graph_cache import load_int8
-from hdgist.torch_backend import TorchBackend
+from hdgist.torch_backend import TorchBackend, TorchContext
 from strategies import NAMES, PARAMETERS, TEXTS, seeded
 from tiny import FAMILIES, LIGHT, TIMER, TOOLS, WEATHER, calls, make_base, prompt, user
 
@@ -115,6 +115,29 @@ def test_history_is_reused_when_the_tools_change(model, renderer, vocabulary):
         encoder.start(Layout(vocabulary, prompt(renderer, messages, tools)), Usage())
     encoder.start(Layout(vocabulary, prompt(renderer, [system, user("Hi"), user("Oslo?")], [LIGHT])), usage)
     assert usage.encoded_tokens == len(Layout(vocabulary, prompt(renderer, [user("Oslo?")], [])))
+
+
+@pytest.mark.parametrize("backend", ["torch", "onnx"])
+def test_conversations_that_part_anywhere_in_a_long_start_get_the_masked_logits(checkpoint, model, backend):
+    encoder = Encoder(TorchBackend(model) if backend == "torch" else load_int8(checkpoint), GistCache(None))
+    for repeats in (90, 90, 20, 60, 120):
+        gap, _ = worst_gap(model, encoder, [user("Oslo? " * repeats), user(f"{repeats}")], TOOLS)
+        assert gap < (FLOAT16_GISTS if backend == "torch" else INT8_WEIGHTS["granitemoehybrid"])
+
+
+def test_the_arguments_of_a_tool_that_is_not_called_take_no_slot(model, renderer, vocabulary, monkeypatch):
+    encoder, slots, run = Encoder(TorchBackend(model), GistCache(None)), [], TorchContext.run
+
+    def counting(context, ids, positions, visible, predict):
+        slots.append(visible.shape[1])
+        return run(context, ids, positions, visible, predict)
+
+    monkeypatch.setattr(TorchContext, "run", counting)
+    used = []
+    for light in (LIGHT, LIGHT | {"parameters": WEATHER["parameters"]}):
+        worst_gap(model, encoder, [user("Oslo?")], [WEATHER, light])
+        used.append(slots[-1])
+    assert used[0] == used[1]
 
 
 def nudge_a_weight(model):

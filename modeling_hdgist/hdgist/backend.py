@@ -20,6 +20,9 @@ class Context(Protocol):
     ) -> list[Logits]:
         """Append tokens. `visible` is [new, all slots]. Returns logits after the new tokens that `predict` indexes."""
 
+    def extend(self, past: Sequence[States]) -> None:
+        """Append copies of these states, for the next `run` to see."""
+
     def truncate(self, slots: int) -> None:
         """Keep only so many slots."""
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from .backend import TOKEN_AXIS, Backend, Logits, States
 from .errors import RequestError
 from .gist_cache import GistCache, content_key
-from .history_cache import HistoryCache, Tokens
+from .history_cache import BLOCK, HistoryCache, Tokens
 from .layout import NONE, PREFIX, Layout, Thread
 
 CHUNK = 512  # tokens a pass, which bounds the memory of masks and attention scores
+
+Encoded = tuple[Sequence[int], States]  # tokens of a layout, with their states
 
 
 @dataclass
@@ -31,14 +34,18 @@ def check_fits(position: int, max_positions: int) -> None:
 
 
 class Run:
-    """A context, and which token of the layout each of its slots holds."""
+    """A context, and which token of the layout each of its slots holds.
+
+    A token of `tools` gets its slot only once something sees it, so attention never pays for an unopened entry.
+    """
 
     def __init__(
-        self, backend: Backend, layout: Layout, past: Sequence[tuple[Sequence[int], States]], usage: Usage
+        self, backend: Backend, layout: Layout, past: Sequence[Encoded], usage: Usage, tools: Sequence[Encoded] = ()
     ) -> None:
         self.layout, self.usage, self._max_positions = layout, usage, backend.max_positions
         self._slots = [token for tokens, _ in past for token in tokens]
         self._context = backend.open([states for _, states in past])
+        self._kept = {token: states[..., at : at + 1, :] for kept, states in tools for at, token in enumerate(kept)}
 
     def feed(self, tokens: Sequence[int], predict: Collection[int] = ()) -> list[Logits]:
         """The logits after each of the tokens in `predict`."""
@@ -46,6 +53,7 @@ class Run:
         logits: list[Logits] = []
         for start in range(0, len(tokens), CHUNK):
             chunk = tokens[start : start + CHUNK]
+            self._admit_seen_by(chunk)
             self._slots += chunk
             logits += self._context.run(
                 [self.layout.ids[token] for token in chunk],
@@ -59,13 +67,19 @@ class Run:
 
     def rewind(self, token: int) -> None:
         """Forget the layout's tokens from this one on, which were the last to be fed."""
-        while self._slots[-1] >= token:
-            self._slots.pop()
+        self._slots = list(takewhile(lambda held: held < token, self._slots))
         self._context.truncate(len(self._slots))
 
     def states(self, tokens: Sequence[int]) -> States:
         slot_of = {token: slot for slot, token in enumerate(self._slots)}
         return self._context.states([slot_of[token] for token in tokens])
+
+    def _admit_seen_by(self, tokens: Sequence[int]) -> None:
+        held = set(self._slots)
+        if waiting := [token for token in self._kept if token not in held]:
+            seen = [waiting[column] for column in self.layout.mask(tokens, waiting).any(0).nonzero()[0]]
+            self._context.extend([self._kept[token] for token in seen])
+            self._slots += seen
 
 
 class Encoder:
@@ -99,22 +113,24 @@ class Encoder:
         history = [token for token in tokens if layout.foci[token] == NONE]
         placed = _placed(layout, history)
 
-        past: list[tuple[Sequence[int], States]] = []
         known = self._history.longest_start(placed[: len(tokens) - 1])
-        reused = 0 if known is None else known.shape[TOKEN_AXIS]
-        if known is not None:
-            past.append((tokens[:reused], known))
+        reused = sum(block.shape[TOKEN_AXIS] for block in known)
         usage.cached_tokens += reused
         # A fixed order keeps even the rounding of sums independent of how the tools were listed.
-        for tool in sorted(layout.tools(), key=lambda tool: [layout.ids[token] for token in tool.tokens]):
-            past.append(self.compress(layout, tool, usage))
+        ordered = sorted(layout.tools(), key=lambda tool: [layout.ids[token] for token in tool.tokens])
+        tools = [self.compress(layout, tool, usage) for tool in ordered]
 
-        usage.input_tokens = len(tokens) - reused + sum(len(held) for held, _ in past)
-        run = Run(self.backend, layout, past, usage)
+        usage.input_tokens = len(tokens) + sum(len(kept) for kept, _ in tools)
+        run = Run(self.backend, layout, list(zip(_blocks(tokens[:reused]), known, strict=True)), usage, tools)
         logits = run.feed(tokens[reused:], predict or tokens[-1:])
         if reused < len(history):
-            self._history.remember(placed, run.states(history))
+            whole = reused // BLOCK
+            self._history.remember(placed, [*known[:whole], *map(run.states, _blocks(history)[whole:])])
         return run, logits
+
+
+def _blocks(tokens: Sequence[int]) -> list[Sequence[int]]:
+    return [tokens[start : start + BLOCK] for start in range(0, len(tokens), BLOCK)]
 
 
 def _placed(layout: Layout, tokens: Sequence[int]) -> Tokens:

@@ -41,8 +41,11 @@ class TorchBackend:
 class TorchContext:
     def __init__(self, model: Any, past: Sequence[States]) -> None:
         self._model, self._cache = model, DynamicCache()
+        self.extend(past)
+
+    def extend(self, past: Sequence[States]) -> None:
         if past:
-            joined = torch.from_numpy(np.concatenate(past, TOKEN_AXIS, dtype=np.float32))
+            model, joined = self._model, torch.from_numpy(np.concatenate(past, TOKEN_AXIS, dtype=np.float32))
             for index, (layer, states) in enumerate(zip(model.model.layers, joined, strict=True)):
                 device = next(layer.parameters()).device
                 keys, values = states.to(model.device if device.type == "meta" else device, model.dtype)

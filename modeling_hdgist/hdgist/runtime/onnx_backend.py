@@ -41,16 +41,18 @@ class OnnxContext:
 
     def __init__(self, backend: OnnxBackend, past: Sequence[States]) -> None:
         self._backend, self._binding = backend, backend.session.io_binding()
-        self._past = list(past)
-        self._length = sum(states.shape[TOKEN_AXIS] for states in past)
-        self._buffer: States | None = None
+        self._arriving = list(past)  # copied at the next pass, when the size of the buffer is known
+        self._buffer, self._length = self._empty(0), 0
 
     def run(
         self, ids: Sequence[int], positions: Sequence[int], visible: NDArray[np.bool_], predict: Sequence[int]
     ) -> list[Logits]:
-        backend, slots = self._backend, self._length + len(ids)
-        if self._buffer is None or slots > self._buffer.shape[TOKEN_AXIS]:
-            self._allocate(slots + max(SPARE_SLOTS, slots // 2))
+        backend, slots = self._backend, visible.shape[1]
+        if slots > self._buffer.shape[TOKEN_AXIS]:
+            self._grow(slots + max(SPARE_SLOTS, slots // 4))
+        if self._arriving:
+            np.concatenate(self._arriving, TOKEN_AXIS, out=self._buffer[..., self._length : slots - len(ids), :])
+            self._arriving.clear()
         angles = np.outer(positions, backend.frequencies)
         inputs = {
             "embeddings": backend.embeddings[None, ids].astype(np.float32) * backend.geometry.embedding_multiplier,
@@ -68,21 +70,26 @@ class OnnxContext:
         self._length = slots
         return list(self._binding.get_outputs()[-1].numpy()[0].copy())
 
+    def extend(self, past: Sequence[States]) -> None:
+        self._arriving += past
+
     def truncate(self, slots: int) -> None:
         self._length = slots
 
     def states(self, slots: Sequence[int]) -> States:
-        assert self._buffer is not None
         return self._buffer.take(slots, TOKEN_AXIS)
 
-    def _allocate(self, capacity: int) -> None:
+    def _empty(self, capacity: int) -> States:
         geometry = self._backend.geometry
-        held = self._past if self._buffer is None else [self._buffer[..., : self._length, :]]
-        buffer = np.zeros((geometry.layers, 2, geometry.key_heads, capacity, geometry.head_width), np.float32)
-        if held:
-            np.concatenate(held, TOKEN_AXIS, out=buffer[..., : self._length, :])
-        self._buffer, self._past = buffer, []
-        for name, cache in zip(geometry.cache_names, buffer.reshape(-1, 1, *buffer.shape[2:]), strict=True):
+        return np.zeros((geometry.layers, 2, geometry.key_heads, capacity, geometry.head_width), np.float32)
+
+    def _grow(self, capacity: int) -> None:
+        buffer = self._empty(capacity)
+        buffer[..., : self._length, :] = self._buffer[..., : self._length, :]
+        self._buffer = buffer
+        for name, cache in zip(
+            self._backend.geometry.cache_names, buffer.reshape(-1, 1, *buffer.shape[2:]), strict=True
+        ):
             place = ("cpu", 0, np.float32, cache.shape, cache.ctypes.data)
             self._binding.bind_input(f"past.{name}", *place)
             self._binding.bind_output(f"present.{name}", *place)
