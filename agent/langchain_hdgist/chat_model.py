@@ -23,7 +23,7 @@ from hdgist.replies import Piece, Reply
 from hdgist.runtime.caller import MAX_NEW_TOKENS, SHORTLIST, shared_caller
 
 from .messages import as_chunks, as_openai
-from .tools import BoundTool, as_tool
+from .tools import as_bound, as_tool
 
 _SETTINGS = ("model", "backend", "temperature", "seed", "max_tokens", "shortlist", "max_tool_result_tokens")
 _REMOTE_ONLY = ("api_key", "max_retries", "streaming")  # passed to any chat model, and of no use to a local one
@@ -85,7 +85,7 @@ class ChatHDGist(BaseChatModel):
             each.name for each in tools if isinstance(each, StructuredTool) and not (each.func or each.coroutine)
         ]
         kwargs["always_include"] = [*kwargs.get("always_include", ()), *answers]
-        return self.bind(tools=list(map(BoundTool, contract.tools)), tool_choice=tool_choice, **kwargs)
+        return self.bind(tools=list(map(as_bound, contract.tools)), tool_choice=tool_choice, **kwargs)
 
     def with_structured_output(
         self, schema: Any, *, include_raw: bool = False, method: str = "function_calling", **_: Any

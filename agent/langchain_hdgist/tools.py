@@ -29,6 +29,9 @@ class BoundTool(dict[str, Any]):
         self.tool = tool
 
 
+as_bound = lru_cache(REMEMBERED_TOOLS)(BoundTool)  # thousands of new dicts at every step would wake the collector
+
+
 def as_tool(written: Any) -> Tool:
     """Agents bind their tools again at every step, and making a schema from a class takes milliseconds."""
     if isinstance(written, BoundTool):

@@ -21,6 +21,6 @@ class Shortlist:
     def pick(self, tools: Sequence[Tool], turns: Sequence[Turn], size: int, kept: Collection[str]) -> dict[Tool, float]:
         """The `size` best matches for the latest request, those `kept`, and those used since the request before."""
         asked = [index for index, turn in enumerate(turns) if turn.role == "user"][-2:] or [len(turns) - 1]
-        ranked = self.index(tools).rank([turns[index].text for index in asked], len(tools))
         used = {call.name for turn in turns[asked[0] :] for call in turn.calls} | set(kept)
+        ranked = self.index(tools).rank([turns[index].text for index in asked], len(tools) if used else size)
         return {tool: match for place, (tool, match) in enumerate(ranked) if place < size or tool.name in used}

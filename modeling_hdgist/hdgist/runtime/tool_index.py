@@ -57,7 +57,8 @@ class ToolIndex:
     def embedding_scores(self, request: str) -> Vector:
         # The embedder reads only the start of a text, and after a pasted document the request comes last.
         texts = [request, request[-TAIL_CHARACTERS:]] if len(request) > 2 * TAIL_CHARACTERS else [request]
-        scores: Vector = np.max([self._matrix @ embed(text) for text in texts], axis=0)
+        # Not `@`, whose BLAS threads would go on spinning while the decoder needs the cores.
+        scores: Vector = np.max([np.einsum("tw,w->t", self._matrix, embed(text)) for text in texts], axis=0)
         return scores
 
 
