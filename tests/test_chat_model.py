@@ -86,6 +86,17 @@ def test_every_kind_of_tool_binds(chat):
     assert as_tool(decorated).description == "Changed."
 
 
+def test_a_dict_is_parsed_once_and_a_change_to_it_reaches_only_later_binds():
+    def picker(values):
+        return {"name": "pick", "parameters": {"properties": {"value": {"enum": values}}}}
+
+    first = as_tool(picker(values := ["a"]))
+    values.append("b")
+    assert as_tool(picker(["a"])) is first
+    assert first.parameters["properties"]["value"]["enum"] == ["a"]
+    assert as_tool(picker(values)).parameters["properties"]["value"]["enum"] == ["a", "b"]
+
+
 def test_nothing_loads_before_the_first_request():
     bound = ChatHDGist(model="/no/such/folder").bind_tools(TOOLS)
     with pytest.raises(HDGistError, match="neither a folder"):

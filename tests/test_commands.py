@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -118,3 +119,10 @@ for sys.argv[1:] in (["--help"], ["call", *common, "--tool-choice", "timer", "Hi
     assert [line for line in out.splitlines() if line.startswith("exit")] == ["exit 0", "exit 0", "exit 2"]
     assert '{"name": "timer"' in out
     assert 'pip install ".[torch]"' in err
+
+
+def test_weights_that_come_as_a_pickle_are_refused(hdgist, tiny_model, tools_file, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "pickled")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    done = hdgist("compress", tools_file, "--model", folder)
+    assert done.code == 2 and "never unpickled" in done.err

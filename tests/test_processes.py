@@ -72,6 +72,13 @@ def test_compress_goes_on_after_a_kill_where_it_was(hdgist, tiny_model, empty_ca
     assert not list(empty_cache.glob("graphs/draft-*"))
 
 
+def test_an_export_killed_before_its_folder_is_whole_leaves_no_target(hdgist, tiny_model, tmp_path):
+    command = ("export", tmp_path / "exported", "--model", tiny_model)
+    kill_at("/exported", 1, *command)
+    assert not (tmp_path / "exported").exists()
+    assert hdgist(*command).code == 0 and (tmp_path / "exported/model.safetensors").is_file()
+
+
 def same_weights(one, other, **tolerance):
     torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (one, other)), **tolerance)
 

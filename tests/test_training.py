@@ -239,6 +239,13 @@ def test_the_default_recipe_names_the_shipped_adapters_base():
     assert (recipe.base, recipe.revision) == (shipped.source, shipped.revision)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_logs_as_windows_saves_them_read_as_clean_ones(tmp_path, riddles, encoding):
+    clean, saved = write_lines(tmp_path / "clean.jsonl", riddles), tmp_path / "saved.jsonl"
+    saved.write_text(clean.read_text() + "\n\n", encoding, newline="\r\n")
+    assert sound_lines(saved) == sound_lines(clean)
+
+
 def test_nulls_that_a_table_export_padded_into_calls_are_absent_arguments(tmp_path):
     note = tool(
         "note", "", ["due"], due={"type": ["string", "null"]}, tag={"enum": ["a", None]}, to=LIGHT["parameters"]

@@ -1,6 +1,7 @@
 """Turn whatever LangChain accepts as a tool into hdgist's, once."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -9,10 +10,9 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
+from hdgist.limits import MAX_TOOLS
 from hdgist.schemas import UNIONS
 from hdgist.tools import Tool
-
-REMEMBERED_TOOLS = 16_384
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,18 @@ class BoundTool(dict[str, Any]):
         self.tool = tool
 
 
-as_bound = lru_cache(REMEMBERED_TOOLS)(BoundTool)  # thousands of new dicts at every step would wake the collector
+as_bound = lru_cache(MAX_TOOLS)(BoundTool)  # thousands of new dicts at every step would wake the collector
 
 
 def as_tool(written: Any) -> Tool:
     """Agents bind their tools again at every step, and making a schema from a class takes milliseconds."""
+    if isinstance(written, Tool):
+        return written
     if isinstance(written, BoundTool):
         return written.tool
     if isinstance(written, BaseTool):
         if isinstance(written.args_schema, dict):  # as from an MCP server
-            return Tool.parse(
+            return as_tool(
                 {"name": written.name, "description": written.description, "parameters": written.args_schema}
             )
         return _remembered(_Keyed((type(written), written.name, written.description, written.args_schema), written))
@@ -46,12 +48,16 @@ def as_tool(written: Any) -> Tool:
         return _from_schema(written.get("title", "answer"), written.get("description"), written)
     if callable(written):
         return _remembered(_Keyed(written, written))
+    if isinstance(written, dict):
+        with suppress(RecursionError):  # `parse` says what is wrong
+            return _remembered(_Keyed(repr(written), written))
     return Tool.parse(written)
 
 
-@lru_cache(REMEMBERED_TOOLS)
+@lru_cache(MAX_TOOLS)
 def _remembered(keyed: _Keyed) -> Tool:
-    written = keyed.written
+    if isinstance(written := keyed.written, dict):
+        return Tool.parse(written)
     function = convert_to_openai_tool(written)["function"]
     model = written.tool_call_schema if isinstance(written, BaseTool) and written.args_schema else written
     if isinstance(model, type) and issubclass(model, BaseModel):

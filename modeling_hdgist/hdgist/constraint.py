@@ -41,7 +41,7 @@ class ReplyConstraint:
         self._controls = [self._vocabulary.end_of_turn, *([self._call] if self._schemas else [])]
         self._matcher: Any = None  # while one is set, it decides alone
         self._scanner: CallScanner | None = None  # while a named call is being written
-        self._is_naming = self._may_withdraw = False
+        self._is_naming = self._may_withdraw = self._is_committed = False
         if contract.mode == "required" or (self._is_indexed and self._schemas):
             self._expect(self._call)
 
@@ -86,12 +86,17 @@ class ReplyConstraint:
     def withdraws(self, token: int) -> bool:
         return self._may_withdraw and token == self._withdraw
 
+    def commit(self) -> None:
+        """The call that is open, if any, has been seen, so it can no longer be withdrawn."""
+        self._is_committed, self._may_withdraw = self._scanner is not None, False
+
     def accept(self, token: int) -> None:
         if self.withdraws(token):
             return self._expect(self._vocabulary.end_of_turn, text=True)
         if self._scanner:
             self._scanner.feed(self._vocabulary.bytes_of(token))
-            self._may_withdraw = self._is_optional and self._may_end_key(token) and self._is_at_required(self._scanner)
+            is_optional = self._is_optional and not self._is_committed
+            self._may_withdraw = is_optional and self._may_end_key(token) and self._is_at_required(self._scanner)
         if self._matcher:
             self._match(token)
         elif token == self._call:
@@ -130,4 +135,5 @@ class ReplyConstraint:
 
     def _expect(self, *controls: int, text: bool = False) -> None:
         self._controls, self._text = list(controls), text
-        self._matcher, self._scanner, self._may_withdraw = None, None, False
+        self._matcher = self._scanner = None
+        self._may_withdraw = self._is_committed = False

@@ -55,6 +55,7 @@ def decode(
     constraint = ReplyConstraint(grammars, contract if layout.current.kind is Marker.LIVE else Contract(), free=free)
     for written in layout.reply_so_far():
         constraint.accept(written)
+    constraint.commit()
 
     lookahead = Lookahead(encoder, layout, usage, drafts=drafts)
     while True:

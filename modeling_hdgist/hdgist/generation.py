@@ -1,7 +1,7 @@
 """hdgist's decoding loop under transformers' `generate`: its logits processors, stopping criteria and streamers."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import takewhile, tee, zip_longest
 from typing import Any
 
 import torch
@@ -43,9 +43,14 @@ class Generation:
             raise RequestError(f"generate has no {asked[0]}; pass the finished sequence to forward instead")
         encoder, sequences = self._current_encoder(model), input_ids
 
-        def write(row: int) -> Iterator[Token]:
-            ids = input_ids[row]
-            layout = Layout(self._vocabulary, (ids if present is None else ids[present[row].bool()]).tolist())
+        prompts = (
+            input_ids if present is None else [ids[mask.bool()] for ids, mask in zip(input_ids, present, strict=True)]
+        )
+        layouts = [Layout(self._vocabulary, ids.tolist()) for ids in prompts]
+        end = self._vocabulary.end_of_turn
+        padding = Token(end if config.pad_token_id is None else config.pad_token_id)
+
+        def write(ids: Tensor, layout: Layout) -> Iterator[Token]:
             start = len(layout)
 
             def choose(logits: Logits) -> int:
@@ -55,19 +60,26 @@ class Generation:
                     return int(logits.argmax())
                 return int(scores.softmax(-1).multinomial(1) if config.do_sample else scores.argmax())
 
-            tokens = decode(encoder, self._grammars, layout, layout.contract(), choose, Usage())
-            return without_withdrawn(islice(tokens, config.max_length - len(ids)), self._vocabulary)
+            return decode(encoder, self._grammars, layout, layout.contract(), choose, Usage())
 
-        writers = {row: write(row) for row in range(len(input_ids))}
-        end = self._vocabulary.end_of_turn
-        padding = end if config.pad_token_id is None else config.pad_token_id
-        while writers:
-            tokens = [next(writers[row], Token(end)).id if row in writers else padding for row in range(len(input_ids))]
-            sequences = torch.cat([sequences, sequences.new_tensor(tokens)[:, None]], dim=1)
+        def in_step() -> Iterator[dict[int, Token]]:
+            """The next token of each unfinished row. Stopping criteria see all that is written, even if withdrawn."""
+            writers, written = dict(enumerate(map(write, input_ids, layouts))), input_ids
+            while writers:
+                yield (step := {row: next(writer) for row, writer in writers.items()})
+                written = _extended(written, [step.get(row, padding) for row in range(len(layouts))])
+                stopped = stop(written, None)
+                writers = {row: writer for row, writer in writers.items() if not stopped[row] and step[row].id != end}
+
+        def shown(row: int, steps: Iterator[dict[int, Token]]) -> Iterator[Token]:
+            tokens = (step[row] for step in takewhile(lambda step: row in step, steps))
+            return without_withdrawn(tokens, self._vocabulary) if layouts[row].contract().mode == "auto" else tokens
+
+        rows = [shown(row, steps) for row, steps in enumerate(tee(in_step(), len(layouts)))]
+        for column in zip_longest(*rows, fillvalue=padding):
+            sequences = _extended(sequences, column)
             if streamer is not None:
-                streamer.put(torch.tensor(tokens))
-            stopped = stop(sequences, None)
-            writers = {row: writer for row, writer in writers.items() if not stopped[row] and tokens[row] != end}
+                streamer.put(sequences[:, -1].cpu())
         if streamer is not None:
             streamer.end()
         return GenerateDecoderOnlyOutput(sequences=sequences) if config.return_dict_in_generate else sequences
@@ -77,3 +89,7 @@ class Generation:
         if self._encoder is None or self._encoder.backend.fingerprint != backend.fingerprint:
             self._encoder = Encoder(backend, self._gists)
         return self._encoder
+
+
+def _extended(sequences: Tensor, column: Sequence[Token]) -> Tensor:
+    return torch.cat([sequences, sequences.new_tensor([[token.id] for token in column])], dim=1)

@@ -38,7 +38,7 @@ class Tool:
                 raise ToolError(f'it has "{misplaced[0]}" but no "parameters"; put its JSON Schema under "parameters"')
             if not isinstance(description, str):
                 raise ToolError("its description must be a string")
-            _check_size([name, description, parameters])
+            *_, parameters = _copied([name, description, parameters])
             return cls(name, description, normalize_parameters({} if parameters is None else parameters))
         except ToolError as error:
             raise ToolError(f"tool {name!r:.100}: {error}") from None
@@ -82,13 +82,15 @@ def parse_tools(written: Iterable[Any] | None) -> list[Tool]:
     return list(tools.values())
 
 
-def _check_size(parts: Any) -> None:
+def _copied(parts: Any) -> Any:
+    """Tools are remembered, so they must not share a list with a caller who may change it."""
     try:
-        size = len(json.dumps(parts, ensure_ascii=False))
+        text = json.dumps(parts, ensure_ascii=False)
+        if len(text) <= MAX_TOOL_CHARACTERS:
+            return json.loads(text)
     except (RecursionError, TypeError, ValueError) as error:
         raise ToolError(f"it cannot be written as JSON: {error}") from None
-    if size > MAX_TOOL_CHARACTERS:
-        raise ToolError(
-            f"it is {size:,} characters long, and the limit is {MAX_TOOL_CHARACTERS:,}; "
-            "shorten its descriptions and enums, or split it"
-        )
+    raise ToolError(
+        f"it is {len(text):,} characters long, and the limit is {MAX_TOOL_CHARACTERS:,}; "
+        "shorten its descriptions and enums, or split it"
+    )

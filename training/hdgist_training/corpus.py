@@ -8,6 +8,7 @@ from typing import Any
 from hdgist.contract import Contract
 from hdgist.errors import RequestError
 from hdgist.messages import Call, Turn, parse_messages
+from hdgist.outline import outline
 from hdgist.rendering import Renderer
 from hdgist.tools import Tool
 from hdgist.validation import call_problem
@@ -77,9 +78,15 @@ def problems_of(conversation: Conversation, tools: list[Tool]) -> list[str]:
     for step in steps_of(conversation):
         schemas = Contract(tuple(tools), partial=step.partial).callable_schemas()
         problems += [call_problem(call, schemas) for call in step.turn.calls if step.learned]
-        if (call := step.withdrawn) and set(schemas.get(call.name, {}).get("required", [])) <= call.arguments.keys():
+        if (call := step.withdrawn) and not any(
+            _lacks_argument(call, tool) for tool in tools if tool.name == call.name
+        ):
             problems.append(f"the withdrawn call of {call.name!r} lacks no required argument of a listed tool")
     return [problem for problem in problems if problem]
+
+
+def _lacks_argument(call: Call, tool: Tool) -> bool:
+    return any(entry.required and name not in call.arguments for name, entry in outline(tool).properties.items())
 
 
 def calls_message(calls: Iterable[tuple[str, dict[str, Any]]]) -> Message:

@@ -181,7 +181,10 @@ def _claim(output: Path, recipe: Recipe, checkpoint: Checkpoint, packs: list[Pac
         raise HDGistError(f"{output} holds a run of a newer hdgist (format {record['format_version']}); upgrade")
     changed = [name for name, value in record["settings"].items() if settings.get(name) != value]
     if changed or record["data"] != digest:
-        raise HDGistError(f"{output} holds a run with other {', '.join(changed) or 'data'}; choose another --output")
+        raise HDGistError(
+            f"{output} holds a run with other {', '.join(changed) or 'data'}; choose another --output, "
+            "or the recipe that began it (default-v1, for a default run of two stages)"
+        )
 
 
 def _write_record(output: Path, record: dict[str, object]) -> None:

@@ -54,6 +54,9 @@ def _without_padding(messages: Conversation, tools: list[Tool]) -> Conversation:
         for written, call in zip(message.get("tool_calls") or [], turn.calls, strict=True):
             if tool := by_name.get(call.name):
                 (written.get("function") or written)["arguments"] = outline(tool).without_padding(call.arguments)
+        match message.get("withdrawn_call"):
+            case {"arguments": dict(arguments)} as withdrawn:
+                withdrawn["arguments"] = {name: value for name, value in arguments.items() if value is not None}
     return messages
 
 

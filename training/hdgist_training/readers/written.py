@@ -11,9 +11,14 @@ from ..corpus import Conversation, Group, calls_message
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TOPICS = sorted(file.stem for file in EXAMPLES.glob("*.jsonl"))
+# What a recipe without `topics` reads. It never grows, since a run resumes only on the data that it began with.
+CORE_TOPICS = (
+    *("agents", "assistants", "business", "documented_everyday", "documented_technical", "everyday", "loops"),
+    *("mcp", "parallel", "production", "relevance", "science", "several", "shapes"),
+)
 
 
-def read_written(data: Path, topics: Sequence[str] = TOPICS, folder: Path = EXAMPLES) -> Iterator[Group]:
+def read_written(data: Path, topics: Sequence[str] = CORE_TOPICS, folder: Path = EXAMPLES) -> Iterator[Group]:
     for topic in topics:
         for row in read_json_lines(folder / f"{topic}.jsonl"):
             tools = row["tools"]

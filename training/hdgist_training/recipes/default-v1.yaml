@@ -1,4 +1,4 @@
-# The first two stages of default alone, as an earlier release had it. A run begun under that release resumes with this.
+# default without its third stage.
 base: ibm-granite/granite-4.0-350m
 revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
 sources:
