@@ -145,4 +145,4 @@ def test_the_default_model_solves_most_tasks():
     solved = {kind: sum(is_solved(agent, *task) for task in tasks) for kind, tasks in TASKS.items()}
     print({kind: f"{count} of {len(TASKS[kind])}" for kind, count in solved.items()})
     # A guard against regressions, a few tasks under the figure in docs/results.md: int8 rounds differently by CPU.
-    assert sum(solved.values()) >= 23
+    assert sum(solved.values()) >= 26

@@ -13,7 +13,7 @@ def made(reply):
     return [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
 
 
-@pytest.mark.parametrize(("file", "at_least"), [("cases.jsonl", 17), ("conversations.jsonl", 5)])
+@pytest.mark.parametrize(("file", "at_least"), [("cases.jsonl", 18), ("conversations.jsonl", 5)])
 def test_every_call_is_valid_and_most_are_the_expected_ones(file, at_least):
     missed, cases = {}, read_json_lines(ROOT / "tests/data" / file)
     for case in cases:

@@ -204,6 +204,16 @@ def test_training_continues_from_an_adapter_or_a_merged_model(
     torch.testing.assert_close(after, before, atol=1e-3, rtol=0)
 
 
+def test_keep_start_writes_a_mean_of_the_first_and_the_last_weights(hdgist, write_recipe, tmp_path, trained):
+    for name, share in {"whole": 0, "blended": 0.25}.items():
+        recipe = write_recipe(tmp_path, 2, base=None, start_from="default", keep_start=share)
+        assert hdgist("train", recipe, "--start-from", trained, "--output", tmp_path / name).code == 0
+    start, whole, blended = map(weights, (trained, tmp_path / "whole", tmp_path / "blended"))
+    assert not all(torch.allclose(whole[name], start[name], atol=0.01) for name in start)
+    expected = {name: 0.25 * start[name] + 0.75 * whole[name] for name in start}
+    torch.testing.assert_close(blended, expected, atol=1e-3, rtol=2e-3)
+
+
 def test_a_bad_line_stops_training_and_data_check_lists_them_all(hdgist, write_recipe, tmp_path, riddles):
     recipe = write_recipe(tmp_path)
     wrong = {"tools": TOOLS, "messages": [user("Hi"), calls(("timer", {"minutes": "ten"}))]}

@@ -54,12 +54,15 @@ def train(
     seed: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
     reconstruction: Annotated[float | None, Option(help="Its ratio, from 0 to 1, in place of the recipe's.")] = None,
     tokens: Tokens = None,
+    start_from: Annotated[str | None, Option(help="The hdgist model to continue, in place of the recipe's.")] = None,
 ) -> None:
     """Train an adapter. The same command resumes a run that was stopped or killed."""
     with needs_extra("train"):
         from hdgist_training.recipe import load_recipe
 
-        loaded = load_recipe(recipe, base=base, seed=seed, reconstruction=reconstruction, tokens=tokens)
+        loaded = load_recipe(
+            recipe, base=base, seed=seed, reconstruction=reconstruction, tokens=tokens, start_from=start_from
+        )
         from hdgist_training import run  # slow, so it comes after the recipe is checked
 
     output = output or Path("runs") / Path(recipe).stem

@@ -34,6 +34,17 @@ def trainable_model(checkpoint: Checkpoint, recipe: Recipe) -> Any:
     return get_peft_model(base, lora)
 
 
+def trained_weights(model: Any) -> list[torch.Tensor]:
+    return [weight for weight in model.parameters() if weight.requires_grad]
+
+
+@torch.no_grad()
+def blend(model: Any, start: list[torch.Tensor], share: float) -> None:
+    """Move back towards the weights that the run began with, which restores some of what it forgot."""
+    for weight, earlier in zip(trained_weights(model), start, strict=True):
+        weight.lerp_(earlier.to(weight), share)
+
+
 def save_adapter(model: Any, checkpoint: Checkpoint, folder: Path) -> None:
     """PEFT's files in float16, and the gist format. Each replaces its predecessor whole."""
     config = copy.copy(model.peft_config["default"])

@@ -94,6 +94,7 @@ class Recipe(_Strict):
     steps: PositiveInt | None = None  # end after this many of the shuffled packs' steps; by default, after all
     warmup_steps: NonNegativeInt = 14
     decay: Share = 0.5  # the last share of the run, over which the rates fall to 0
+    keep_start: Share = 0  # the share of the starting weights in the adapter that is written
     batch_size: PositiveInt = 1
     gradient_accumulation: PositiveInt = 1
 

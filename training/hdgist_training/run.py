@@ -20,7 +20,7 @@ from hdgist.loading.json_files import read_json
 from hdgist.loading.provenance import Provenance
 from hdgist.rendering import Renderer
 
-from .adapters import save_adapter, trainable_model
+from .adapters import blend, save_adapter, trainable_model, trained_weights
 from .block_attention import use_block_attention
 from .corpus import Group
 from .datasets import CREDITS
@@ -67,6 +67,7 @@ def train(
 
     set_seed(recipe.seed)
     model = trainable_model(checkpoint, recipe)
+    start = [weight.detach().clone() for weight in trained_weights(model)]
     use_block_attention(model.get_base_model())
     if recipe.precision == "int8":
         use_int8_projections(model)
@@ -83,11 +84,12 @@ def train(
     )
     saved, step = str(output / f"checkpoint-{saved_step}"), saved_step
     if is_done:  # killed between the last step and writing the adapter
-        model.load_adapter(saved, "default")
+        model.load_adapter(saved, "default", is_trainable=True)
     else:
         trainer.train(resume_from_checkpoint=saved if saved_step else None)
         step = trainer.state.global_step
     if trainer.is_world_process_zero():
+        blend(model, start, recipe.keep_start)
         save_adapter(model, checkpoint, output)
         done = step * recipe.batch_size * recipe.gradient_accumulation * arguments.world_size
         _provenance(checkpoint, recipe, sum(tokens[:done])).save(output)
@@ -181,10 +183,7 @@ def _claim(output: Path, recipe: Recipe, checkpoint: Checkpoint, packs: list[Pac
         raise HDGistError(f"{output} holds a run of a newer hdgist (format {record['format_version']}); upgrade")
     changed = [name for name, value in record["settings"].items() if settings.get(name) != value]
     if changed or record["data"] != digest:
-        raise HDGistError(
-            f"{output} holds a run with other {', '.join(changed) or 'data'}; choose another --output, "
-            "or the recipe that began it (default-v1, for a default run of two stages)"
-        )
+        raise HDGistError(f"{output} holds a run with other {', '.join(changed) or 'data'}; choose another --output")
 
 
 def _write_record(output: Path, record: dict[str, object]) -> None:

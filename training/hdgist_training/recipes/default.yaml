@@ -1,4 +1,4 @@
-# The adapter that ships with hdgist.
+# The first of the two runs that make the shipped adapter; refine.yaml is the second.
 base: ibm-granite/granite-4.0-350m
 revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
 sources:
@@ -14,14 +14,8 @@ then:
       - {dataset: seal-tools, epochs: 1.0, max_group_tokens: 450}
       - {dataset: acebench, epochs: 0.7, max_group_tokens: 450}
       - {dataset: sgd, epochs: 0.15}
-  - after: 1357
-    sources:
-      - {dataset: written, topics: [compound, instructions, lacking, lookups, neighbours, numbers, options, services]}
-      - {dataset: written, topics: [mcp, shapes], epochs: 0.2}
-      - {dataset: sgd, epochs: 0.3}
 held_out: 0.05
 pack_tokens: 900
-distant: 0.25
 common_tokens: 20000
 learning_rate: 2.0e-4
 precision: int8 # with avx512_bf16 or a GPU, bfloat16 is quicker
