@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+import numpy as np
+
 from .backend import TOKEN_AXIS, Backend, Logits, States
 from .errors import RequestError
 from .gist_cache import GistCache, content_key
@@ -77,7 +79,7 @@ class Run:
     def _admit_seen_by(self, tokens: Sequence[int]) -> None:
         held = set(self._slots)
         if waiting := [token for token in self._kept if token not in held]:
-            seen = [waiting[column] for column in self.layout.mask(tokens, waiting).any(0).nonzero()[0]]
+            seen = [waiting[column] for column in np.flatnonzero(self.layout.mask(tokens, waiting).any(0))]
             self._context.extend([self._kept[token] for token in seen])
             self._slots += seen
 

@@ -55,8 +55,9 @@ def _without_padding(messages: Conversation, tools: list[Tool]) -> Conversation:
             if tool := by_name.get(call.name):
                 (written.get("function") or written)["arguments"] = outline(tool).without_padding(call.arguments)
         match message.get("withdrawn_call"):
-            case {"arguments": dict(arguments)} as withdrawn:
-                withdrawn["arguments"] = {name: value for name, value in arguments.items() if value is not None}
+            case {"arguments": dict(arguments)}:
+                given = {name: value for name, value in arguments.items() if value is not None}
+                message["withdrawn_call"]["arguments"] = given
     return messages
 
 
