@@ -27,7 +27,8 @@ Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
 class LlamaCpp:
     def __init__(self, base: Checkpoint, file: Path, *, flash_attention: bool) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(base.folder)
+        # By name, since hdgist does not download the chat template into `base.folder`.
+        self._tokenizer = AutoTokenizer.from_pretrained(base.source, revision=base.revision)
         options = {"n_ctx": 0, "n_threads": THREADS, "n_threads_batch": THREADS, "flash_attn": flash_attention}
         self._model = llama_cpp.Llama(str(file), verbose=False, **options)
 
