@@ -1,10 +1,8 @@
 """Start-up time, memory, and how close a pass comes to the time that reading its weights takes."""
 
-import os
 import statistics
 import subprocess
 import sys
-import time
 from timeit import repeat
 
 import numpy as np
@@ -17,15 +15,18 @@ from hdgist.runtime.graph_cache import load_int8
 
 ROUNDS = 5
 PAST = 128  # slots, about what a request with five tools has
+# A child's peak memory starts at its parent's, so a small process stands between pytest and the command.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+"""
 
 
 def run(*arguments):
     """The seconds and the peak resident megabytes of a Python process."""
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    return tuple(map(float, subprocess.check_output([sys.executable, "-c", METER, *arguments]).split()))
 
 
 def test_a_whole_command_beside_loading_the_base(benchmark):
